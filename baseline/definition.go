@@ -1,0 +1,48 @@
+// Package baseline holds what is known and decided about definitions, and the verdict that follows from it.
+package baseline
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"strconv"
+)
+
+// Recipe is the version of the canonical form and of the hashes over it.
+const Recipe = 1
+
+// Kind is the sort of thing that a server defines.
+type Kind string
+
+// The kinds that are pinned and judged.
+const (
+	Tool         Kind = "tool"
+	Prompt       Kind = "prompt"
+	Instructions Kind = "instructions"
+)
+
+// Definition is one tool, prompt or set of instructions in canonical form, with its digests in hex.
+type Definition struct {
+	Kind Kind
+	// Name is the full name, empty for instructions.
+	Name string
+	// Text is the canonical JSON that Pin covers.
+	Text                  string
+	Pin, DescHash, Schema string
+	// Ambiguity is a fixed phrase that says why clients can read the definition two ways, else empty.
+	Ambiguity string
+}
+
+// Key returns the tool_key of a server's tool, prompt or instructions.
+func Key(server string, kind Kind, name string) string {
+	return Digest(server, string(kind), name)
+}
+
+// Digest returns the hex SHA-256 of the parts, each behind its length and a colon so that none can pose as two.
+func Digest(parts ...string) string {
+	b := make([]byte, 0, 256)
+	for _, p := range parts {
+		b = append(append(strconv.AppendInt(b, int64(len(p)), 10), ':'), p...)
+	}
+	sum := sha256.Sum256(b)
+	return hex.EncodeToString(sum[:])
+}

@@ -1,0 +1,79 @@
+// Package capture turns packets from files and interfaces into ordered byte streams.
+package capture
+
+import (
+	"net/netip"
+	"time"
+)
+
+// Side names one end of a connection, as an index into Conn.Addr.
+type Side uint8
+
+// Peer returns the other end.
+func (s Side) Peer() Side { return s ^ 1 }
+
+// Conn identifies one TCP connection.
+type Conn struct {
+	// Addr holds both ends, the client first when Handshake is set.
+	Addr [2]netip.AddrPort
+	// Start is the time of the first packet, which tells reuses of a port apart.
+	Start time.Time
+	// Handshake reports that the connection was seen from its start.
+	Handshake bool
+	// TLS reports that the stream's bytes were decrypted.
+	TLS bool
+}
+
+// Reason says why bytes could not be read, in the words of a blind_spot event.
+type Reason string
+
+// The server's own bytes cause the first three reasons, and the network the rest.
+const (
+	Ambiguous   Reason = "ambiguous"
+	OverLimit   Reason = "over_limit"
+	Undecodable Reason = "undecodable"
+	Gap         Reason = "gap"
+	Encrypted   Reason = "encrypted"
+	OneSided    Reason = "one_sided"
+	MidStream   Reason = "mid_stream"
+)
+
+// Fault is something that kept a connection's bytes from being read one way.
+type Fault struct {
+	Reason Reason
+	// Side is the end that sent the bytes.
+	Side Side
+	// Detail is a fixed phrase, never text from the wire.
+	Detail string
+	// SNI is the name that the client of an Encrypted connection asked for.
+	SNI string
+}
+
+// Stream receives one connection's bytes, on one goroutine and in causal order: a reply follows what it acknowledges.
+type Stream interface {
+	// Data delivers a side's next bytes, which are valid only during the call.
+	Data(from Side, data []byte, at time.Time)
+	// Gap reports that a side's next n bytes are lost, with n below zero when their number is unknown.
+	Gap(from Side, n int, at time.Time)
+	// Fault reports a problem, after which calls may go on.
+	Fault(f Fault, at time.Time)
+	// End reports that a side finished sending, which ends a body that has no length.
+	End(from Side, at time.Time)
+	// Close is the last call, after both ends, a reset, an eviction or the end of input.
+	Close(at time.Time)
+	// Interest tells the connection table how much the stream is worth.
+	Interest() Interest
+}
+
+// Interest ranks streams, so that a flood evicts what is not MCP first.
+type Interest uint8
+
+// A stream that is Ignored can never carry MCP, so its bytes need no reassembly.
+const (
+	Ignored Interest = iota
+	Undecided
+	Wanted
+)
+
+// Opener makes the Stream for a connection when it first has bytes or a fault to deliver.
+type Opener func(Conn) Stream
