@@ -1,0 +1,139 @@
+// Package traffic generates the captures that the demo, the tests and the benchmarks read.
+package traffic
+
+import (
+	"bufio"
+	"encoding/binary"
+	"io"
+	"net/netip"
+	"time"
+
+	"github.com/gopacket/gopacket"
+	"github.com/gopacket/gopacket/layers"
+	"github.com/gopacket/gopacket/pcapgo"
+)
+
+// Packet is one Ethernet frame and the time at which it passed.
+type Packet struct {
+	Time time.Time
+	Data []byte
+}
+
+// Flags are a TCP header's control bits.
+type Flags uint8
+
+// The control bits, with their values on the wire.
+const (
+	FIN Flags = 1 << iota
+	SYN
+	RST
+	PSH
+	ACK
+)
+
+// Header sizes in generated frames, which have no options.
+const (
+	ethernetLen = 14
+	ipv4Len     = 20
+	ipv6Len     = 40
+	tcpLen      = 20
+)
+
+// Segment is a TCP segment before it is framed.
+type Segment struct {
+	Time     time.Time
+	From, To netip.AddrPort
+	Seq, Ack uint32
+	Flags    Flags
+	Payload  []byte
+}
+
+// Packet frames the segment, leaving the TCP checksum unset as a card with offload does.
+func (s Segment) Packet() Packet { return Packet{s.Time, s.appendFrame(nil)} }
+
+func (s Segment) appendFrame(b []byte) []byte {
+	be := binary.BigEndian
+	from, to := s.From.Addr().As16(), s.To.Addr().As16()
+	b = append(append(b, 2, 0), to[12:]...)
+	b = append(append(b, 2, 0), from[12:]...)
+	if s.From.Addr().Is4() {
+		b = be.AppendUint16(append(b, 0x08, 0x00, 0x45, 0), uint16(ipv4Len+tcpLen+len(s.Payload)))
+		b = append(b, 0, 0, 0x40, 0, 64, 6, 0, 0)
+		b = append(append(b, from[12:]...), to[12:]...)
+		header := b[len(b)-ipv4Len:]
+		be.PutUint16(header[10:], checksum(header))
+	} else {
+		b = be.AppendUint16(append(b, 0x86, 0xdd, 0x60, 0, 0, 0), uint16(tcpLen+len(s.Payload)))
+		b = append(append(append(b, 6, 64), from[:]...), to[:]...)
+	}
+	b = be.AppendUint16(be.AppendUint16(b, s.From.Port()), s.To.Port())
+	b = be.AppendUint32(be.AppendUint32(b, s.Seq), s.Ack)
+	b = append(b, tcpLen/4<<4, byte(s.Flags), 0xff, 0xff, 0, 0, 0, 0)
+	return append(b, s.Payload...)
+}
+
+func checksum(header []byte) uint16 {
+	var sum uint32
+	for i := 0; i < len(header); i += 2 {
+		sum += uint32(binary.BigEndian.Uint16(header[i:]))
+	}
+	sum = sum>>16 + sum&0xffff
+	return ^uint16(sum + sum>>16)
+}
+
+// Segment reads back a packet that this package framed.
+func (p Packet) Segment() Segment {
+	be := binary.BigEndian
+	ip := p.Data[ethernetLen:]
+	addrs, tcp := ip[12:ipv4Len], ip[ipv4Len:]
+	if ip[0]>>4 == 6 {
+		addrs, tcp = ip[8:ipv6Len], ip[ipv6Len:]
+	}
+	from, _ := netip.AddrFromSlice(addrs[:len(addrs)/2])
+	to, _ := netip.AddrFromSlice(addrs[len(addrs)/2:])
+	return Segment{
+		Time: p.Time,
+		From: netip.AddrPortFrom(from, be.Uint16(tcp)), To: netip.AddrPortFrom(to, be.Uint16(tcp[2:])),
+		Seq: be.Uint32(tcp[4:]), Ack: be.Uint32(tcp[8:]),
+		Flags: Flags(tcp[13]), Payload: tcp[tcpLen:],
+	}
+}
+
+// PcapWriter writes packets as a pcap file, and keeps its first error for Flush.
+type PcapWriter struct {
+	buffer *bufio.Writer
+	pcap   *pcapgo.Writer
+	err    error
+}
+
+// NewPcapWriter starts a pcap file on w.
+func NewPcapWriter(w io.Writer) *PcapWriter {
+	const snapLength = 256 << 10
+	buffer := bufio.NewWriterSize(w, snapLength)
+	pcap := pcapgo.NewWriter(buffer)
+	return &PcapWriter{buffer, pcap, pcap.WriteFileHeader(snapLength, layers.LinkTypeEthernet)}
+}
+
+// Write appends a packet, and suits NewNetwork as its callback.
+func (w *PcapWriter) Write(p Packet) {
+	if w.err == nil {
+		w.err = w.pcap.WritePacket(gopacket.CaptureInfo{Timestamp: p.Time, CaptureLength: len(p.Data), Length: len(p.Data)}, p.Data)
+	}
+}
+
+// Flush completes the file.
+func (w *PcapWriter) Flush() error {
+	if w.err != nil {
+		return w.err
+	}
+	return w.buffer.Flush()
+}
+
+// WritePcap writes packets to w as a whole pcap file.
+func WritePcap(w io.Writer, packets []Packet) error {
+	file := NewPcapWriter(w)
+	for _, p := range packets {
+		file.Write(p)
+	}
+	return file.Flush()
+}
