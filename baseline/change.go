@@ -1,0 +1,78 @@
+package baseline
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// Overdue is how long a change may wait for review.
+const Overdue = 7 * 24 * time.Hour
+
+// Finding is one definition's part in a change: newly differing, on a graver route, or removed.
+type Finding struct {
+	Server       string
+	Kind         Kind
+	Name         string
+	ToolKey, Pin string
+	Version      string
+	At           time.Time
+	Judgement
+	// Paths are the JSON paths that differ from the reference.
+	Paths    []string
+	WeakCues []string
+	// ChangeID is empty while the change is still gathering.
+	ChangeID string
+	// Reported is set once the change's drift event is safe in the spool.
+	Reported bool
+}
+
+// ID is equal for states of one finding, so that a store replaces the earlier.
+func (f *Finding) ID() string {
+	return Digest(f.ToolKey, f.Pin, string(f.Route), strconv.Itoa(f.Decisions), strconv.FormatBool(f.Verdict == Removed))
+}
+
+// ChangeID returns the SHA-256 of the server and the sorted, distinct pins, one to a line, a removed one behind a minus.
+func ChangeID(server string, findings []Finding) string {
+	pins := make([]string, len(findings))
+	for i := range findings {
+		if pins[i] = findings[i].Pin; findings[i].Verdict == Removed {
+			pins[i] = "-" + pins[i]
+		}
+	}
+	slices.Sort(pins)
+	sum := sha256.Sum256([]byte(server + "\n" + strings.Join(slices.Compact(pins), "\n")))
+	return hex.EncodeToString(sum[:])
+}
+
+// Gravest returns the finding that speaks for a change, which must have one: by route, then verdict, then position.
+func Gravest(findings []Finding) *Finding {
+	gravest := &findings[0]
+	for i := range findings {
+		if findings[i].Graver(gravest) {
+			gravest = &findings[i]
+		}
+	}
+	return gravest
+}
+
+// Graver reports whether the finding outranks another.
+func (f *Finding) Graver(other *Finding) bool {
+	if f.Route != other.Route {
+		return f.Route.Gravity() > other.Route.Gravity()
+	}
+	return f.Verdict.Gravity() > other.Verdict.Gravity()
+}
+
+// Reasons returns every reason that the findings give, sorted.
+func Reasons(findings []Finding) []string {
+	var reasons []string
+	for i := range findings {
+		reasons = append(reasons, findings[i].Reasons...)
+	}
+	slices.Sort(reasons)
+	return slices.Compact(reasons)
+}

@@ -1,0 +1,223 @@
+package baseline
+
+import (
+	"cmp"
+	"slices"
+	"time"
+)
+
+// History holds one server's records, folded so that the order of arrival leaves no trace.
+type History struct {
+	tools map[string]*tool
+	defs  map[pair]*definition
+	// holders gives, by tool and version, one definition that was seen under it.
+	holders map[pair]*definition
+	// claims holds what each sighting said, so that a repeat is recognised.
+	claims    map[claim]struct{}
+	decisions map[string]struct{}
+	// openings holds the earliest sighting of each kind, whose listing is the server's first.
+	openings map[Kind]moment
+}
+
+type pair struct{ toolKey, value string }
+
+type claim struct {
+	def                   *definition
+	version               string
+	midSession, ambiguous bool
+}
+
+// moment places a sighting in time.
+type moment struct {
+	micros                int64
+	listing, pin, version string
+}
+
+func (s *Sighting) moment() moment { return moment{s.First.UnixMicro(), s.ListingID, s.Pin, s.Version} }
+
+func (m moment) before(o moment) bool {
+	if m.micros != o.micros {
+		return m.micros < o.micros
+	}
+	return cmp.Or(cmp.Compare(m.listing, o.listing), cmp.Compare(m.pin, o.pin), cmp.Compare(m.version, o.version)) < 0
+}
+
+type tool struct {
+	first, newest *definition
+	approved      []*definition
+	// latest is the time of the last sighting.
+	latest int64
+}
+
+type definition struct {
+	pin   string
+	first moment
+	// version is the known version that the definition was last newly seen under, at versionAt.
+	version   string
+	versionAt int64
+	// versionedAt is when it first had a known version.
+	versionedAt int64
+	cues        []string
+
+	seen, unambiguous, midSession, sharesVersion bool
+
+	outcome   Outcome
+	decidedAt int64
+	decisions int
+}
+
+// NewHistory returns the history of a server with no records.
+func NewHistory() *History {
+	return &History{
+		tools: map[string]*tool{}, defs: map[pair]*definition{}, holders: map[pair]*definition{},
+		claims: map[claim]struct{}{}, decisions: map[string]struct{}{}, openings: map[Kind]moment{},
+	}
+}
+
+// Merge adds records, which must all be of this server.
+func (h *History) Merge(r Records) {
+	for i := range r.Sightings {
+		h.Add(&r.Sightings[i])
+	}
+	for i := range r.Decisions {
+		h.Decide(&r.Decisions[i])
+	}
+}
+
+// Add merges a sighting.
+func (h *History) Add(seen *Sighting) {
+	t, d := h.entry(seen.ToolKey, seen.Pin)
+	at := seen.moment()
+	d.absorb(seen)
+	h.claims[claim{d, seen.Version, seen.MidSession, seen.Ambiguous}] = struct{}{}
+	if t.first == nil || at.micros > t.latest {
+		t.latest, t.newest = at.micros, d
+	}
+	if t.first == nil || d.first.before(t.first.first) {
+		t.first = d
+	}
+	if opening, ok := h.openings[seen.Kind]; !ok || at.before(opening) {
+		h.openings[seen.Kind] = at
+	}
+	if seen.Version == "" {
+		return
+	}
+	if holder := h.holders[pair{seen.ToolKey, seen.Version}]; holder == nil {
+		h.holders[pair{seen.ToolKey, seen.Version}] = d
+	} else if holder != d {
+		holder.sharesVersion, d.sharesVersion = true, true
+	}
+}
+
+func (d *definition) absorb(seen *Sighting) {
+	at := seen.moment()
+	if !d.seen || at.before(d.first) {
+		d.first = at
+	}
+	if seen.Version != "" && (d.version == "" || at.micros < d.versionedAt) {
+		d.versionedAt = at.micros
+	}
+	later := cmp.Or(cmp.Compare(at.micros, d.versionAt), cmp.Compare(seen.Version, d.version)) > 0
+	if seen.Version != "" && (d.version == "" || later) {
+		d.version, d.versionAt = seen.Version, at.micros
+	}
+	// Releases may find different cues in one text, so a definition has them all.
+	for _, cue := range seen.Cues {
+		if !slices.Contains(d.cues, cue) {
+			d.cues = append(slices.Clip(d.cues), cue)
+		}
+	}
+	d.seen = true
+	d.unambiguous = d.unambiguous || !seen.Ambiguous
+	d.midSession = d.midSession || seen.MidSession
+}
+
+// Decide merges a decision and reports whether it was new; the latest stands, and of two at once the rejection.
+func (h *History) Decide(decision *Decision) bool {
+	id := decision.ID()
+	if _, known := h.decisions[id]; known {
+		return false
+	}
+	h.decisions[id] = struct{}{}
+	t, d := h.entry(decision.ToolKey, decision.Pin)
+	d.decisions++
+	at := decision.At.UnixMicro()
+	if d.outcome == "" || at > d.decidedAt || at == d.decidedAt && decision.Outcome == Reject {
+		d.outcome, d.decidedAt = decision.Outcome, at
+	}
+	t.approved = slices.DeleteFunc(t.approved, func(other *definition) bool { return other == d })
+	if d.outcome == Approve {
+		t.approved = append(t.approved, d)
+	}
+	return true
+}
+
+func (h *History) entry(toolKey, pin string) (*tool, *definition) {
+	t := h.tools[toolKey]
+	if t == nil {
+		t = &tool{}
+		h.tools[toolKey] = t
+	}
+	d := h.defs[pair{toolKey, pin}]
+	if d == nil {
+		d = &definition{pin: pin}
+		h.defs[pair{toolKey, pin}] = d
+	}
+	return t, d
+}
+
+// Knows reports whether the sighting says nothing that the records do not.
+func (h *History) Knows(seen *Sighting) bool {
+	d := h.defs[pair{seen.ToolKey, seen.Pin}]
+	_, ok := h.claims[claim{d, seen.Version, seen.MidSession, seen.Ambiguous}]
+	return ok && !slices.ContainsFunc(seen.Cues, func(cue string) bool { return !slices.Contains(d.cues, cue) })
+}
+
+// Follow moves a sighting's time past the records that it came after, so that no clock can unseat a reference.
+func (h *History) Follow(seen *Sighting) {
+	at := seen.First.UnixMicro()
+	if t := h.tools[seen.ToolKey]; t != nil && t.first != nil {
+		at = max(at, t.latest+1)
+	}
+	if opening, ok := h.openings[seen.Kind]; ok && opening.listing != seen.ListingID {
+		at = max(at, opening.micros+1)
+	}
+	seen.First = time.UnixMicro(at).UTC()
+}
+
+// Len returns the number of distinct sightings.
+func (h *History) Len() int { return len(h.claims) }
+
+// HasReference reports whether any definition of the server is a reference.
+func (h *History) HasReference() bool {
+	for _, t := range h.tools {
+		if len(t.references(t.first)) > 0 {
+			return true
+		}
+	}
+	return false
+}
+
+// Relatives returns the pins that a new definition of a tool most likely derives from: its references, then its newest.
+func (h *History) Relatives(toolKey string) []string {
+	t := h.tools[toolKey]
+	if t == nil {
+		return nil
+	}
+	var pins []string
+	for _, d := range t.references(t.first) {
+		pins = append(pins, d.pin)
+	}
+	if t.newest != nil && !slices.Contains(pins, t.newest.pin) {
+		pins = append(pins, t.newest.pin)
+	}
+	return pins
+}
+
+// references returns the approved definitions or, while there are none, the first one if it is fit to be one.
+func (t *tool) references(first *definition) []*definition {
+	if len(t.approved) == 0 && first != nil && first.unambiguous && first.outcome != Reject {
+		return []*definition{first}
+	}
+	return t.approved
+}

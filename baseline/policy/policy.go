@@ -1,0 +1,99 @@
+// Package policy resolves the operator's per-server rules.
+package policy
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"regexp"
+	"strings"
+	"time"
+
+	"mcptap/baseline"
+)
+
+// Rule sets what the operator knows of the servers that it matches.
+type Rule struct {
+	// Match is a glob over mcp_server, in which * stands for any text and letter case is ignored.
+	Match         string   `yaml:"match"`
+	Name          string   `yaml:"name"`
+	Owner         string   `yaml:"owner"`
+	DeployVersion string   `yaml:"deploy_version"`
+	Dynamic       bool     `yaml:"dynamic"`
+	Version       string   `yaml:"version"`
+	Volatile      []string `yaml:"volatile"`
+	Environment   string   `yaml:"environment"`
+	// Expires ends all that the rule silences, but not its name, since a new name would start an empty baseline.
+	Expires time.Time `yaml:"expires"`
+}
+
+// Rules is a list of rules in which, for each setting, the first match that has it wins.
+type Rules struct {
+	rules []Rule
+	globs []*regexp.Regexp
+}
+
+// Compile checks the rules and prepares them for matching.
+func Compile(rules []Rule) (*Rules, error) {
+	compiled := &Rules{rules: rules}
+	for i := range rules {
+		if err := rules[i].validate(); err != nil {
+			return nil, fmt.Errorf("server rule %d: %w", i+1, err)
+		}
+		glob := strings.ReplaceAll(regexp.QuoteMeta(rules[i].Match), `\*`, ".*")
+		compiled.globs = append(compiled.globs, regexp.MustCompile("(?is)^"+glob+"$"))
+	}
+	return compiled, nil
+}
+
+func (r *Rule) validate() error {
+	switch {
+	case r.Match == "":
+		return errors.New("it needs match, a glob such as files.example.com/*")
+	case strings.Contains(r.Match, "://"):
+		return fmt.Errorf("match %q has a scheme, and mcp_server never does", r.Match)
+	case r.Version != "" && !strings.EqualFold(r.Version, "uninformative"):
+		return fmt.Errorf("version can only be \"uninformative\", not %q; a version that you know goes in deploy_version", r.Version)
+	}
+	return nil
+}
+
+// For merges the rules that match a server by its name on the wire or by its alias.
+func (r *Rules) For(server string, now time.Time) Rule {
+	var merged Rule
+	for i, glob := range r.globs {
+		if merged.Name == "" && glob.MatchString(server) {
+			merged.Name = r.rules[i].Name
+		}
+	}
+	for i, glob := range r.globs {
+		if glob.MatchString(server) || merged.Name != "" && glob.MatchString(merged.Name) {
+			merged.inherit(&r.rules[i], now)
+		}
+	}
+	return merged
+}
+
+func (r *Rule) inherit(from *Rule, now time.Time) {
+	r.Owner = cmp.Or(r.Owner, from.Owner)
+	r.DeployVersion = cmp.Or(r.DeployVersion, from.DeployVersion)
+	if !from.Expires.IsZero() {
+		if !now.Before(from.Expires) {
+			return
+		}
+		if r.Expires.IsZero() || from.Expires.Before(r.Expires) {
+			r.Expires = from.Expires
+		}
+	}
+	r.Dynamic = r.Dynamic || from.Dynamic
+	r.Version = cmp.Or(r.Version, from.Version)
+	r.Environment = cmp.Or(r.Environment, strings.ToLower(from.Environment))
+	if r.Volatile == nil {
+		r.Volatile = from.Volatile
+	}
+}
+
+// Policy returns the part of the rule that the verdict takes.
+func (r *Rule) Policy() baseline.Policy {
+	return baseline.Policy{Dynamic: r.Dynamic, UninformativeVersion: r.Version != "", Dev: r.Environment == "dev"}
+}
