@@ -2,6 +2,7 @@ package baseline
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
 	"slices"
@@ -36,10 +37,7 @@ var canonicalizers = sync.Pool{New: func() any { return new(canonicalizer) }}
 // It always gives the best reading, and sets Ambiguity where a client could take another. Text is always
 // strict JSON, and parses to the same Pin. Nothing in the result refers to value.
 func Parse(kind Kind, value []byte) Definition {
-	src := string(value)
-	if src == "" || kind == Instructions && strings.TrimSpace(src) == "null" {
-		src = `""`
-	}
+	src := cmp.Or(string(value), `""`)
 	c := canonicalizers.Get().(*canonicalizer)
 	defer canonicalizers.Put(c)
 	if !c.read(kind, src) {
@@ -48,6 +46,9 @@ func Parse(kind Kind, value []byte) Definition {
 	}
 
 	text := c.text()
+	if kind == Instructions && string(text) == "null" {
+		text = []byte(`""`)
+	}
 	def := Definition{Kind: kind, Text: string(text), Pin: hash(text), DescHash: emptyHash, Schema: nullHash}
 	switch {
 	case kind == Instructions:

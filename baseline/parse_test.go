@@ -30,7 +30,7 @@ func TestParseReadings(t *testing.T) {
 		{`{"name":"t","annotations":{"readonlyhint":true}}`, `{"annotations":{"readonlyhint":true},"name":"t"}`, keyCase},
 		{"{\"name\":\"A\xff\"}", "{\"name\":\"A\ufffd\"}", invalidText},
 		{`{"name":"A\ud800B"}`, "{\"name\":\"A\ufffdB\"}", invalidText},
-		{`{"name":"t","x":[NaN,-Infinity,1e999]}`, `{"name":"t","x":["NaN","-Infinity","1e999"]}`, notFinite},
+		{`{"name":"t","x":[NaN,-Infinity,1e999]}`, `{"name":"t","x":[null,null,null]}`, notFinite},
 		{`null`, `null`, notObject},
 		{`{"name":7}`, `{"name":7}`, badName},
 		{`{}`, `{}`, badName},

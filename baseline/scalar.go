@@ -74,7 +74,7 @@ func (c *canonicalizer) requote(literal string) (string, bool) {
 	return quote(string(text)), true
 }
 
-// literal reads a number, true, false or null. A number that no double holds becomes a string of what was sent.
+// literal reads a number, true, false or null. A number that no double holds becomes null, as JavaScript writes it.
 func (c *canonicalizer) literal() bool {
 	start, digits := c.pos, true
 	for ; c.pos < len(c.src); c.pos++ {
@@ -96,7 +96,7 @@ func (c *canonicalizer) literal() bool {
 	switch f, _ := strconv.ParseFloat(word, 64); { // Out of range gives an infinity.
 	case math.IsNaN(f) || math.IsInf(f, 0):
 		c.flag(notFinite)
-		c.out = append(c.out, quote(word)...)
+		c.out = append(c.out, "null"...)
 	case f == 0:
 		c.out = append(c.out, '0')
 	default:
