@@ -8,6 +8,8 @@ type Snapshot struct {
 	Findings []Finding
 	// Listed holds the last complete listing of each kind.
 	Listed map[Kind][]Entry
+	// Served holds when each pin was last served, from the Uses.
+	Served map[string]time.Time
 }
 
 // Entry is one definition in a listing.

@@ -43,6 +43,7 @@ func (m moment) before(o moment) bool {
 }
 
 type tool struct {
+	kind          Kind
 	first, newest *definition
 	approved      []*definition
 	// latest is the time of the last sighting.
@@ -88,6 +89,7 @@ func (h *History) Merge(r Records) {
 func (h *History) Add(seen *Sighting) {
 	t, d := h.entry(seen.ToolKey, seen.Pin)
 	at := seen.moment()
+	t.kind = seen.Kind
 	d.absorb(seen)
 	h.claims[claim{d, seen.Version, seen.MidSession, seen.Ambiguous}] = struct{}{}
 	if t.first == nil || at.micros > t.latest {
@@ -188,10 +190,10 @@ func (h *History) Follow(seen *Sighting) {
 // Len returns the number of distinct sightings.
 func (h *History) Len() int { return len(h.claims) }
 
-// HasReference reports whether any definition of the server is a reference.
+// HasReference reports whether the server has a reference, beyond first-seen instructions that every handshake leaves.
 func (h *History) HasReference() bool {
 	for _, t := range h.tools {
-		if len(t.references(t.first)) > 0 {
+		if len(t.approved) > 0 || t.kind != Instructions && len(t.references(t.first)) > 0 {
 			return true
 		}
 	}

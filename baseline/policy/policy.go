@@ -37,7 +37,7 @@ type Rules struct {
 func Compile(rules []Rule) (*Rules, error) {
 	compiled := &Rules{rules: rules}
 	for i := range rules {
-		if err := rules[i].validate(); err != nil {
+		if err := rules[i].Validate(); err != nil {
 			return nil, fmt.Errorf("server rule %d: %w", i+1, err)
 		}
 		glob := strings.ReplaceAll(regexp.QuoteMeta(rules[i].Match), `\*`, ".*")
@@ -46,10 +46,11 @@ func Compile(rules []Rule) (*Rules, error) {
 	return compiled, nil
 }
 
-func (r *Rule) validate() error {
+// Validate checks one rule.
+func (r *Rule) Validate() error {
 	switch {
 	case r.Match == "":
-		return errors.New("it needs match, a glob such as files.example.com/*")
+		return errors.New("a rule needs match, a glob such as files.example.com/*")
 	case strings.Contains(r.Match, "://"):
 		return fmt.Errorf("match %q has a scheme, and mcp_server never does", r.Match)
 	case r.Version != "" && !strings.EqualFold(r.Version, "uninformative"):
