@@ -1,0 +1,128 @@
+package store
+
+import (
+	"encoding/binary"
+	"time"
+
+	"mcptap/baseline"
+)
+
+// codec packs a record into one column, or unpacks it, since the driver's cost is per column and a review reads every record.
+//
+// A number is a varint, a string its length and bytes, and a list its length and elements. One method lays out
+// each kind of record for both directions, and changing one changes the format.
+type codec struct {
+	reading, damaged bool
+	out              []byte
+	// in is what remains to be read; the strings of a record share its memory.
+	in string
+}
+
+func pack[T any](layout func(*codec, *T), record *T) []byte {
+	c := codec{out: make([]byte, 0, 512)}
+	layout(&c, record)
+	return c.out
+}
+
+func unpack[T any](layout func(*codec, *T), packed string, record *T) error {
+	c := codec{reading: true, in: packed}
+	if layout(&c, record); c.damaged || c.in != "" {
+		return ErrDamaged
+	}
+	return nil
+}
+
+func (c *codec) sighting(s *baseline.Sighting) {
+	c.texts(&s.Server, (*string)(&s.Kind), &s.Name, &s.ToolKey, &s.Pin, &s.DescHash, &s.Schema, &s.Version, &s.ListingID)
+	c.time(&s.First)
+	c.lists(&s.Cues, &s.WeakCues)
+	c.flag(&s.MidSession)
+	c.flag(&s.Ambiguous)
+}
+
+func (c *codec) finding(f *baseline.Finding) {
+	c.texts(&f.Server, (*string)(&f.Kind), &f.Name, &f.ToolKey, &f.Pin, &f.Version, &f.ChangeID,
+		(*string)(&f.Verdict), (*string)(&f.Route), (*string)(&f.Reference), &f.ReferencePin, &f.PreviousVersion)
+	c.time(&f.At)
+	c.lists(&f.Reasons, &f.NewCues, &f.Paths, &f.WeakCues)
+	if n := c.number(int64(f.Decisions)); c.reading {
+		f.Decisions = int(n)
+	}
+	c.flag(&f.Reported)
+}
+
+func (c *codec) entries(entries *[]baseline.Entry) {
+	for i := range sized(c, entries) {
+		e := &(*entries)[i]
+		c.texts(&e.Name, &e.ToolKey, &e.Pin)
+	}
+}
+
+// number writes n, or reads its replacement.
+func (c *codec) number(n int64) int64 {
+	if !c.reading {
+		c.out = binary.AppendVarint(c.out, n)
+		return n
+	}
+	n, size := binary.Varint([]byte(c.in[:min(len(c.in), binary.MaxVarintLen64)]))
+	if size <= 0 {
+		c.damaged = true
+		return 0
+	}
+	c.in = c.in[size:]
+	return n
+}
+
+// length is number for a count of things that each take a byte or more.
+func (c *codec) length(n int) int {
+	read := c.number(int64(n))
+	if c.reading && (read < 0 || read > int64(len(c.in))) {
+		c.damaged = true
+		return 0
+	}
+	return int(read)
+}
+
+func sized[T any](c *codec, list *[]T) int {
+	n := c.length(len(*list))
+	if c.reading && n > 0 {
+		*list = make([]T, n)
+	}
+	return n
+}
+
+func (c *codec) texts(fields ...*string) {
+	for _, s := range fields {
+		if n := c.length(len(*s)); c.reading {
+			*s, c.in = c.in[:n], c.in[n:]
+		} else {
+			c.out = append(c.out, *s...)
+		}
+	}
+}
+
+func (c *codec) lists(fields ...*[]string) {
+	for _, list := range fields {
+		for i := range sized(c, list) {
+			c.texts(&(*list)[i])
+		}
+	}
+}
+
+func (c *codec) time(t *time.Time) {
+	if micros := c.number(t.UnixMicro()); c.reading {
+		*t = fromMicros(micros)
+	}
+}
+
+func (c *codec) flag(b *bool) {
+	var n int64
+	if *b {
+		n = 1
+	}
+	if n = c.number(n); c.reading {
+		*b = n != 0
+	}
+}
+
+func fromMicros(micros int64) time.Time { return time.UnixMicro(micros).UTC() }

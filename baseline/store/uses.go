@@ -1,0 +1,124 @@
+package store
+
+import (
+	"crypto/sha256"
+	"database/sql"
+	"slices"
+	"strings"
+	"time"
+
+	"mcptap/baseline"
+)
+
+// OtherClients is the ClientHost of the use that sums a listing's clients past the bound.
+const OtherClients = "(others)"
+
+// useOverhead is what a row of uses is charged beyond its client's name.
+const useOverhead = 128
+
+func (w *writer) uses(uses []baseline.Use) {
+	var list int64
+	for i := range uses {
+		u := &uses[i]
+		if i == 0 || u.Server != uses[i-1].Server || !slices.Equal(u.Entries, uses[i-1].Entries) {
+			list = w.list(u)
+		}
+		if w.count(list, u.ClientName, u.ClientHost, u) {
+			continue
+		}
+		name, host := u.ClientName, u.ClientHost
+		var clients int
+		if w.lookup(&clients, "SELECT count(*) FROM uses WHERE list = ?", list); clients >= w.store.limits.clients {
+			w.clientsFolded++
+			if name, host = "", OtherClients; w.count(list, name, host, u) {
+				continue
+			}
+		}
+		w.exec("INSERT INTO uses VALUES (?, ?, ?, ?, ?, ?, ?, ?)", list, name, host, u.SessionID, u.First.UnixMicro(), u.Last.UnixMicro(), u.Served, u.Called)
+		w.useBytes += int64(len(name) + useOverhead)
+	}
+	for w.err == nil && w.useBytes > w.store.limits.useBytes {
+		w.evict()
+	}
+}
+
+// list returns the row that stands for a use's definitions, in whatever order they came.
+func (w *writer) list(u *baseline.Use) (id int64) {
+	entries := slices.Clone(u.Entries)
+	slices.SortFunc(entries, func(a, b baseline.Entry) int { return strings.Compare(a.Pin, b.Pin) })
+	packed := pack((*codec).entries, &entries)
+	digest := sha256.Sum256(packed)
+	if !w.lookup(&id, "SELECT id FROM lists WHERE server = ? AND digest = ?", u.Server, digest[:]) {
+		w.lookup(&id, "INSERT INTO lists (server, digest, entries) VALUES (?, ?, ?) RETURNING id", u.Server, digest[:], packed)
+		w.useBytes += int64(len(packed))
+	}
+	return id
+}
+
+// count adds a use to a client's row, and reports whether it has one.
+func (w *writer) count(list int64, name, host string, u *baseline.Use) bool {
+	return w.exec(`UPDATE uses SET session_id = iif(?3 >= last_at, ?1, session_id), first_at = min(first_at, ?2), last_at = max(last_at, ?3),
+		served = served + ?4, called = called + ?5 WHERE list = ?6 AND client_name = ?7 AND client_host = ?8`,
+		u.SessionID, u.First.UnixMicro(), u.Last.UnixMicro(), u.Served, u.Called, list, name, host) == 1
+}
+
+// evict forgets the quarter of the lists that have the most newer bytes of their server above them, so that a noisy server loses its own.
+func (w *writer) evict() {
+	const sizes = `WITH sizes AS (SELECT id, server, max(last_at) AS last_at, length(entries) + sum(octet_length(client_name) + ?1) AS bytes
+		FROM lists JOIN uses ON list = id GROUP BY id) `
+	w.listsEvicted += w.exec(sizes+`DELETE FROM lists WHERE id IN (SELECT id FROM
+		(SELECT id, ntile(4) OVER (ORDER BY held DESC, last_at) AS quarter FROM
+			(SELECT *, sum(bytes) OVER (PARTITION BY server ORDER BY last_at DESC, id DESC) AS held FROM sizes)) WHERE quarter = 1)`, useOverhead)
+	w.exec("DELETE FROM uses WHERE list NOT IN (SELECT id FROM lists)")
+	w.lookup(&w.useBytes, sizes+"SELECT coalesce(sum(bytes), 0) FROM sizes", useOverhead)
+}
+
+// Uses returns who was served a server's definitions and who called them; uses of one listing are adjacent and share Entries.
+func (s *Store) Uses(server string) ([]baseline.Use, error) {
+	var uses []baseline.Use
+	err := s.transact(true, func(tx *sql.Tx) error {
+		var list, first, last int64
+		var packed string
+		lists := map[int64][]baseline.Entry{}
+		err := scan(tx, "SELECT id, entries FROM lists WHERE server = ?", []any{server}, []any{&list, &packed}, func() error {
+			var entries []baseline.Entry
+			err := unpack((*codec).entries, packed, &entries)
+			lists[list] = entries
+			return err
+		})
+		if err != nil {
+			return err
+		}
+		u := baseline.Use{Server: server}
+		return scan(tx, "SELECT * FROM uses WHERE list IN (SELECT id FROM lists WHERE server = ?) ORDER BY list", []any{server},
+			[]any{&list, &u.ClientName, &u.ClientHost, &u.SessionID, &first, &last, &u.Served, &u.Called}, func() error {
+				u.Entries, u.First, u.Last = lists[list], fromMicros(first), fromMicros(last)
+				uses = append(uses, u)
+				return nil
+			})
+	})
+	return uses, s.explain(err)
+}
+
+// readServed returns when each of a server's definitions was last served.
+func readServed(q querier, server string) (map[string]time.Time, error) {
+	var served map[string]time.Time
+	var packed string
+	var last int64
+	err := scan(q, `SELECT entries, at FROM lists JOIN (SELECT list, max(last_at) AS at FROM uses
+		WHERE served > 0 AND list IN (SELECT id FROM lists WHERE server = ?) GROUP BY list) ON list = id`, []any{server}, []any{&packed, &last}, func() error {
+		var entries []baseline.Entry
+		err := unpack((*codec).entries, packed, &entries)
+		if served == nil {
+			served = make(map[string]time.Time, len(entries))
+		}
+		at := fromMicros(last)
+		for _, e := range entries {
+			if at.After(served[e.Pin]) {
+				served[e.Pin] = at
+			}
+		}
+		return err
+	})
+	return served, err
+}
