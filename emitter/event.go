@@ -67,6 +67,9 @@ type Event struct {
 	Owner         string `json:"owner,omitzero"`
 	Environment   string `json:"environment,omitzero"`
 
+	// Inferred marks a tool_call whose session was not seen listing, so that its pin is the server's latest.
+	Inferred bool `json:"inferred,omitzero"`
+
 	// List is the list that a list_changed is about.
 	List string `json:"list,omitzero"`
 

@@ -2,9 +2,9 @@ package emitter
 
 import (
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"strconv"
-	"time"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -51,6 +51,9 @@ func (e *Event) AppendFlat(b []byte) []byte {
 	b = text(b, `,"protocol_version":`, e.Protocol)
 	b = text(b, `,"owner":`, e.Owner)
 	b = text(b, `,"environment":`, e.Environment)
+	if e.Inferred {
+		b = append(b, `,"inferred":true`...)
+	}
 	b = text(b, `,"list":`, e.List)
 	b = text(b, `,"reason":`, e.Reason)
 	b = number(b, `,"count":`, e.Count)
@@ -91,8 +94,8 @@ func ParseFlat(data []byte, e *Event) error {
 	if err := json.Unmarshal(data, e); err != nil {
 		return fmt.Errorf("not a flat mcptap event: %w", err)
 	}
-	if e.Type == "" || e.Timestamp.Equal(time.Time{}) {
-		return fmt.Errorf("not a flat mcptap event: it lacks event_type or timestamp")
+	if e.Type == "" || e.Timestamp.IsZero() {
+		return errors.New("not a flat mcptap event: it lacks event_type or timestamp")
 	}
 	return nil
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 
@@ -59,16 +60,11 @@ func (r *Rule) Validate() error {
 	return nil
 }
 
-// For merges the rules that match a server by its name on the wire or by its alias.
-func (r *Rules) For(server string, now time.Time) Rule {
+// For merges the rules that match any of a server's names, such as the one on the wire and its alias.
+func (r *Rules) For(now time.Time, names ...string) Rule {
 	var merged Rule
 	for i, glob := range r.globs {
-		if merged.Name == "" && glob.MatchString(server) {
-			merged.Name = r.rules[i].Name
-		}
-	}
-	for i, glob := range r.globs {
-		if glob.MatchString(server) || merged.Name != "" && glob.MatchString(merged.Name) {
+		if slices.ContainsFunc(names, glob.MatchString) {
 			merged.inherit(&r.rules[i], now)
 		}
 	}
@@ -76,6 +72,7 @@ func (r *Rules) For(server string, now time.Time) Rule {
 }
 
 func (r *Rule) inherit(from *Rule, now time.Time) {
+	r.Name = cmp.Or(r.Name, from.Name)
 	r.Owner = cmp.Or(r.Owner, from.Owner)
 	r.DeployVersion = cmp.Or(r.DeployVersion, from.DeployVersion)
 	if !from.Expires.IsZero() {

@@ -1,0 +1,63 @@
+package pipeline
+
+import (
+	"mcptap/baseline"
+	"mcptap/emitter"
+	"mcptap/internal/mcp"
+)
+
+// Call emits a session's first call to each definition, with the verdict that it has now.
+func (p *Pipeline) Call(c *mcp.Call) {
+	id := p.identify(&c.Origin)
+	key := sessionKey{id.name, c.SessionID, baseline.Tool}
+	sess, name := p.session(key), capText(c.Tool, maxName)
+	srv := p.server(id.name)
+	pin, inferred := srv.current(sess, name)
+	first := !sess.called[name+pin]
+	if !first && p.opts.Store == nil {
+		return
+	}
+	e := id.observed(emitter.ToolCall, &c.Origin)
+	e.Kind, e.ToolName, e.ToolKey, e.Pin, e.Inferred = string(baseline.Tool), name, baseline.Key(id.name, baseline.Tool, c.Tool), pin, inferred
+	if pin != "" {
+		p.count(&e, &c.Origin, pin, []baseline.Entry{{Name: name, ToolKey: e.ToolKey, Pin: pin}}, true)
+	}
+	if !first {
+		return
+	}
+	if sess.called == nil || len(sess.called) >= p.cfg.MaxTools {
+		sess.called = map[string]bool{}
+	}
+	sess.called[name+pin] = true
+	p.sessions.put(key, sess, sess.weight())
+
+	e.ID, e.Verdict, e.Route = p.eventID(e.Type, c.Position, pin), unknownVerdict, string(baseline.None)
+	if pin != "" {
+		j := p.recall(srv, id, e.ToolKey, pin)
+		setJudgement(&e, &j)
+	}
+	p.emit(&e)
+}
+
+// unknownVerdict is for a call to a tool that no listing has shown.
+const unknownVerdict = "unknown"
+
+// current returns the pin that a session was served or, since clients cache listings, infers it from the server's last.
+func (s *server) current(sess *session, name string) (pin string, inferred bool) {
+	if it := sess.served(name); it != nil {
+		return it.pin, false
+	}
+	for _, entry := range s.listed[baseline.Tool] {
+		if entry.Name == name {
+			return entry.Pin, true
+		}
+	}
+	return "", false
+}
+
+// recall judges a tool's definition from the records alone, by way of a sighting that adds nothing to them.
+func (p *Pipeline) recall(srv *server, id *identity, toolKey, pin string) baseline.Judgement {
+	seen := baseline.Sighting{Kind: baseline.Tool, ToolKey: toolKey, Pin: pin, First: p.now, Ambiguous: true}
+	j, _ := p.judge(srv, id, &seen, func() string { return p.text(pin) })
+	return j
+}

@@ -1,0 +1,125 @@
+package pipeline
+
+import (
+	"errors"
+	"strings"
+	"unsafe"
+
+	"mcptap/baseline"
+	"mcptap/baseline/cues"
+	"mcptap/internal/capture"
+)
+
+// catalog remembers listings and single definitions by their exact bytes, since most repeat.
+type catalog struct {
+	pages *cache[rawKey, *page]
+	items *cache[rawKey, *item]
+	// texts holds canonical text by pin, apart from the items so that sessions keep no text alive.
+	texts *cache[string, string]
+}
+
+type rawKey struct {
+	kind baseline.Kind
+	raw  string
+}
+
+// item is all that judging needs of one definition.
+type item struct {
+	// name is capped, and stands for fullName in tables and events.
+	name, fullName        string
+	pin, descHash, schema string
+	cues                  cues.Result
+	ambiguity             string
+}
+
+// page is one listing's items, and what kept it from being read one way.
+type page struct {
+	items  []*item
+	digest string
+	// unpaid is the memory that the first session to hold the page is charged for.
+	unpaid int
+	fault  capture.Reason
+	detail string
+}
+
+// itemSize is about what an item and its digests take.
+const itemSize = 400
+
+func newCatalog() catalog {
+	return catalog{
+		pages: newCache[rawKey, *page](16 << 20),
+		items: newCache[rawKey, *item](16 << 20),
+		texts: newCache[string, string](16 << 20),
+	}
+}
+
+// borrow views bytes as a key for one look-up, where a copy would cost as much as the scan that found them.
+func borrow(kind baseline.Kind, raw []byte) rawKey {
+	return rawKey{kind, unsafe.String(unsafe.SliceData(raw), len(raw))}
+}
+
+func (c *catalog) page(kind baseline.Kind, raw []byte, maxTools int) *page {
+	if known, ok := c.pages.get(borrow(kind, raw)); ok {
+		return known
+	}
+	values, err := baseline.Split(raw, maxTools)
+	p := &page{items: make([]*item, len(values))}
+	pins := make([]string, len(values))
+	byName := make(map[string]string, len(values))
+	for i, value := range values {
+		it := c.item(kind, value)
+		p.items[i], pins[i] = it, it.pin
+		p.unpaid += itemSize + len(it.fullName)
+		if other, repeated := byName[it.name]; repeated && other != it.pin {
+			p.fault, p.detail = capture.Ambiguous, "two definitions share a name"
+		}
+		if byName[it.name] = it.pin; it.ambiguity != "" {
+			p.fault, p.detail = capture.Ambiguous, it.ambiguity
+		}
+	}
+	p.digest = baseline.Digest(pins...)
+	if errors.Is(err, baseline.ErrTooMany) {
+		p.fault, p.detail = capture.OverLimit, tooManyTools
+	} else if err != nil {
+		p.fault, p.detail = capture.Undecodable, "the list is not a JSON array"
+	}
+	c.pages.put(rawKey{kind, string(raw)}, p, len(raw)+len(values)*itemSize)
+	return p
+}
+
+const tooManyTools = "the listing has more items than max-tools"
+
+func (c *catalog) item(kind baseline.Kind, raw []byte) *item {
+	if known, ok := c.items.get(borrow(kind, raw)); ok {
+		return known
+	}
+	def := baseline.Parse(kind, raw)
+	name := strings.Clone(def.Name)
+	it := &item{
+		name: capText(name, maxName), fullName: name, pin: def.Pin, descHash: def.DescHash, schema: def.Schema,
+		cues: cues.Scan(def), ambiguity: def.Ambiguity,
+	}
+	c.items.put(rawKey{kind, string(raw)}, it, len(raw)+itemSize)
+	c.texts.put(def.Pin, def.Text, len(def.Text))
+	return it
+}
+
+// text returns an item's canonical text, from its bytes if it has been forgotten.
+func (c *catalog) text(kind baseline.Kind, it *item, raw func() []byte) string {
+	text, ok := c.texts.get(it.pin)
+	if !ok {
+		text = baseline.Parse(kind, raw()).Text
+		c.texts.put(it.pin, text, len(text))
+	}
+	return text
+}
+
+// single returns the page of a value that stands alone.
+func (c *catalog) single(kind baseline.Kind, raw []byte) *page {
+	it := c.item(kind, raw)
+	p := &page{items: []*item{it}, digest: it.pin, detail: it.ambiguity}
+	if it.ambiguity != "" {
+		p.fault = capture.Ambiguous
+	}
+	return p
+}

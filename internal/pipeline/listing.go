@@ -1,0 +1,168 @@
+package pipeline
+
+import (
+	"slices"
+	"strconv"
+	"sync"
+
+	"mcptap/baseline"
+	"mcptap/emitter"
+	"mcptap/internal/capture"
+	"mcptap/internal/mcp"
+)
+
+// serving is one page on its way to a client.
+type serving struct {
+	origin    *mcp.Origin
+	id        *identity
+	srv       *server
+	kind      baseline.Kind
+	page      *page
+	listingID string
+	ambiguous bool
+	// raw returns the bytes of the page's items.
+	raw func() [][]byte
+}
+
+// Listing judges one page of tools or prompts, and emits an event for each.
+func (p *Pipeline) Listing(l *mcp.Listing) {
+	kind := kindOf(l.List)
+	s := p.begin(&l.Origin, kind, p.catalog.page(kind, l.Items, p.cfg.MaxTools), l.Ambiguous)
+	s.raw = sync.OnceValue(func() [][]byte {
+		// The page has reported whatever was wrong with the array.
+		values, _ := baseline.Split(l.Items, p.cfg.MaxTools)
+		return values
+	})
+	c := p.chain(s, l.Chain)
+	s.listingID = c.id
+	p.extend(s, l, c, p.serve(s))
+	p.stats.Listings++
+}
+
+// Instructions judges what a server told the model, as a listing of one.
+func (p *Pipeline) Instructions(in *mcp.Instructions) {
+	s := p.begin(&in.Origin, baseline.Instructions, p.catalog.single(baseline.Instructions, in.Value), in.Ambiguous)
+	s.raw = func() [][]byte { return [][]byte{in.Value} }
+	s.listingID = listingID(s, in.Position)
+	p.serve(s)
+}
+
+func kindOf(list mcp.List) baseline.Kind {
+	if list == mcp.Prompts {
+		return baseline.Prompt
+	}
+	return baseline.Tool
+}
+
+func typeOf(kind baseline.Kind) emitter.Type {
+	switch kind {
+	case baseline.Prompt:
+		return emitter.PromptsList
+	case baseline.Instructions:
+		return emitter.Instructions
+	}
+	return emitter.ToolsList
+}
+
+func (p *Pipeline) begin(o *mcp.Origin, kind baseline.Kind, pg *page, ambiguous bool) *serving {
+	if pg.fault != "" {
+		p.BlindSpot(&mcp.BlindSpot{Origin: *o, Reason: pg.fault, Detail: pg.detail})
+	}
+	id := p.identify(o)
+	// A page that is merely too long is read one way as far as it goes.
+	ambiguous = ambiguous || pg.fault != "" && pg.fault != capture.OverLimit
+	return &serving{origin: o, id: id, srv: p.server(id.name), kind: kind, page: pg, ambiguous: ambiguous}
+}
+
+// listingID covers the content too, since two captures can share flows and times.
+func listingID(s *serving, position string) string {
+	return baseline.Digest(s.id.name, position, s.page.digest)[:32]
+}
+
+func (p *Pipeline) serve(s *serving) []baseline.Entry {
+	e := s.id.observed(typeOf(s.kind), s.origin)
+	e.Kind, e.Recipe, e.ListingID, e.Ambiguous = string(s.kind), baseline.Recipe, s.listingID, s.ambiguous
+	midSession := p.remember(s)
+	entries := make([]baseline.Entry, len(s.page.items))
+	for i, it := range s.page.items {
+		use := p.use(s.srv, s.kind, it)
+		e.ID = p.eventID(e.Type, s.origin.Position, strconv.Itoa(i), it.pin)
+		e.ToolName, e.ToolKey, e.Pin, e.DescHash, e.Schema = it.name, use.toolKey, it.pin, it.descHash, it.schema
+		e.Cues, e.WeakCues, e.MidSession = it.cues.Strong, it.cues.Weak, midSession[it]
+		text := func() string { return p.catalog.text(s.kind, it, func() []byte { return s.raw()[i] }) }
+		if a := p.assess(s.srv, s.id, &e, text); a.kept {
+			p.define(&e, use, &a, text)
+		}
+		p.emit(&e)
+		entries[i] = baseline.Entry{Name: it.name, ToolKey: use.toolKey, Pin: it.pin}
+	}
+	p.count(&e, s.origin, s.page.digest, entries, false)
+	return entries
+}
+
+// chain is a listing whose pages are still coming.
+type chain struct {
+	id      string
+	entries []baseline.Entry
+	// spoilt is set when the pages cannot show that a tool is gone.
+	spoilt bool
+}
+
+type chainKey struct {
+	server, first string
+	kind          baseline.Kind
+}
+
+func (p *Pipeline) chain(s *serving, first string) *chain {
+	if c, ok := p.chains.get(chainKey{s.id.name, first, s.kind}); ok {
+		return c
+	}
+	return &chain{id: listingID(s, first), spoilt: first != s.origin.Position}
+}
+
+func (p *Pipeline) extend(s *serving, l *mcp.Listing, c *chain, entries []baseline.Entry) {
+	c.spoilt = c.spoilt || s.ambiguous || s.page.fault != ""
+	if len(c.entries)+len(entries) > p.cfg.MaxTools {
+		p.BlindSpot(&mcp.BlindSpot{Origin: l.Origin, Reason: capture.OverLimit, Detail: tooManyTools})
+		c.spoilt = true
+	} else {
+		c.entries = append(c.entries, entries...)
+	}
+	key := chainKey{s.id.name, l.Chain, s.kind}
+	if !l.Complete {
+		p.chains.put(key, c, len(c.entries)*itemSize)
+		return
+	}
+	p.chains.remove(key)
+	if !c.spoilt {
+		p.complete(s, c.entries)
+	}
+}
+
+// complete reports the tools of the previous complete listing that this one lacks.
+func (p *Pipeline) complete(s *serving, entries []baseline.Entry) {
+	previous := s.srv.listed[s.kind]
+	if slices.Equal(previous, entries) || p.servers[s.srv.name] != s.srv {
+		return
+	}
+	pins := make(map[string]string, len(entries))
+	for _, entry := range entries {
+		pins[entry.ToolKey] = entry.Pin
+	}
+	same := len(previous) == len(entries)
+	for _, entry := range previous {
+		pin, listed := pins[entry.ToolKey]
+		same = same && pin == entry.Pin
+		if _, recorded := s.srv.history.Standing(s.kind, entry.ToolKey, entry.Pin, s.id.policy); !listed && recorded {
+			e := s.id.observed(emitter.Drift, s.origin)
+			p.find(s.srv, &e, &baseline.Finding{
+				Server: s.id.name, Kind: s.kind, Name: entry.Name, ToolKey: entry.ToolKey, Pin: entry.Pin,
+				Version: baseline.Version(e.DeployVersion, e.ServerVersion), At: s.origin.Time,
+				Judgement: baseline.Judgement{Verdict: baseline.Removed, Route: baseline.None},
+			}, nil)
+		}
+	}
+	if s.srv.listed[s.kind] = entries; !same {
+		p.ledger.list(baseline.Listed{Server: s.id.name, Kind: s.kind, Entries: entries})
+	}
+}

@@ -1,0 +1,106 @@
+package pipeline
+
+import (
+	"time"
+
+	"mcptap/baseline"
+)
+
+// server is the part of the baseline that judging one server needs, held in memory.
+type server struct {
+	name    string
+	history *baseline.History
+	// unread is set while the store could not be read, so that history may lack its references.
+	unread bool
+	// told holds the gravest route on which each definition has been reported.
+	told map[toldKey]baseline.Route
+	// listed holds the last complete listings, and served when an earlier run last saw each pin.
+	listed map[baseline.Kind][]baseline.Entry
+	served map[string]time.Time
+
+	// open holds the findings of the change that is gathering, between opened and changed.
+	open            []baseline.Finding
+	opened, changed time.Time
+	about           about
+}
+
+type toldKey struct {
+	toolKey, pin string
+	decisions    int
+	removed      bool
+}
+
+func toldKeyOf(f *baseline.Finding) toldKey {
+	return toldKey{f.ToolKey, f.Pin, f.Decisions, f.Verdict == baseline.Removed}
+}
+
+// maxResident is the number of sightings past which servers are left to the store until they are next seen.
+const maxResident = 250_000
+
+// server returns a server's state, which is kept only once it has records, so that invented names cost nothing.
+func (p *Pipeline) server(name string) *server {
+	srv := p.servers[name]
+	if srv == nil {
+		srv = &server{name: name, history: baseline.NewHistory(), told: map[toldKey]baseline.Route{}, listed: map[baseline.Kind][]baseline.Entry{}}
+		p.load(srv)
+	}
+	return srv
+}
+
+func (p *Pipeline) load(srv *server) {
+	if p.opts.Store == nil {
+		return
+	}
+	snapshot, err := p.opts.Store.Load(srv.name)
+	if srv.unread = err != nil; srv.unread {
+		p.storeFailed("store_read", err)
+		p.ledger.unread = true
+		return
+	}
+	p.merge(srv, snapshot.Records)
+	for i := range snapshot.Findings {
+		srv.tell(&snapshot.Findings[i])
+	}
+	for kind, entries := range snapshot.Listed {
+		srv.listed[kind] = entries
+	}
+	srv.served = snapshot.Served
+}
+
+// merge adds records to a server in memory, and returns how many sightings were new to it.
+func (p *Pipeline) merge(srv *server, records baseline.Records) int {
+	before := srv.history.Len()
+	srv.history.Merge(records)
+	added := srv.history.Len() - before
+	if added > 0 || len(records.Decisions) > 0 {
+		p.servers[srv.name] = srv
+	}
+	p.ledger.resident += added
+	return added
+}
+
+// tell notes a finding, and reports whether it is news: a further definition or a graver route.
+func (s *server) tell(f *baseline.Finding) bool {
+	key := toldKeyOf(f)
+	if route, told := s.told[key]; told && route.Gravity() >= f.Route.Gravity() {
+		return false
+	}
+	s.told[key] = f.Route
+	return true
+}
+
+// forget drops what is held in memory of servers, once it is all in the store and there is too much.
+func (p *Pipeline) forget() {
+	if p.ledger.resident <= maxResident {
+		return
+	}
+	for name, srv := range p.servers {
+		if p.ledger.resident <= maxResident/2 {
+			return
+		}
+		if len(srv.open) == 0 {
+			p.ledger.resident -= srv.history.Len()
+			delete(p.servers, name)
+		}
+	}
+}
