@@ -1,46 +1,176 @@
 // Package cues finds the signs of a poisoned definition in its strings.
+//
+// One pass cuts each string into words and gives them the classes of lexicon.txt. The rules of grammar.txt
+// then run on the few sentences that have the classes they need. A disguised string is also read undisguised.
 package cues
 
 import (
+	"cmp"
+	"iter"
 	"slices"
+	"strconv"
 	"strings"
+
+	"github.com/go-json-experiment/json/jsontext"
 
 	"mcptap/baseline"
 	"mcptap/baseline/diff"
 )
 
+const (
+	maxTokens   = 16
+	tokenDigits = 16
+	// maxMatches bounds what Find lists. Scan covers every cue.
+	maxMatches = 200
+)
+
 // Result is what the verdict needs of a definition's cues.
 type Result struct {
-	// Strong holds a token, kind:digest, for each strong cue. Weak holds the names of kinds. Both are sorted.
-	Strong, Weak []string
+	// Strong holds a token, kind:digest, for each strong cue, in order. Of more than sixteen, the
+	// sixteenth is more:digest and stands for all the rest.
+	Strong []string
+	// Weak holds the kinds of the weak cues, in order.
+	Weak []string
 }
 
-// Match is one cue and where it stands. Text comes from the wire: show it through diff.Visible.
+// Match is one cue and where it stands.
 type Match struct {
-	Kind       string
-	Strong     bool
-	Token      string
+	Kind   string
+	Strong bool
+	// Token is the cue's entry in Result.Strong, and empty for a weak cue.
+	Token string
+	// Text is what matched, decoded if it was encoded. It comes from the wire: show it through diff.Visible.
 	Path, Text string
 }
 
 // Scan returns the cues of a definition.
 func Scan(def baseline.Definition) Result {
 	var r Result
-	for _, m := range Find(def) {
-		r.Strong = append(r.Strong, m.Token)
+	s := newScanner(def, func(m Match) {
+		if m.Strong {
+			r.Strong = append(r.Strong, m.Token)
+		} else if !slices.Contains(r.Weak, m.Kind) {
+			r.Weak = append(r.Weak, m.Kind)
+		}
+	})
+	for text := range stringsOf(def.Text) {
+		s.scan(text)
 	}
+	slices.Sort(r.Weak)
 	slices.Sort(r.Strong)
-	r.Strong = slices.Compact(r.Strong)
+	if r.Strong = slices.Compact(r.Strong); len(r.Strong) > maxTokens {
+		r.Strong = append(r.Strong[:maxTokens-1:maxTokens-1], token("more", r.Strong[maxTokens-1:]...))
+	}
 	return r
 }
 
-// Find returns each cue of a definition.
+// Find returns the cues of a definition with their places, the strong ones first.
 func Find(def baseline.Definition) []Match {
-	var found []Match
-	for path, text := range diff.Strings(def.Text) {
-		if strings.ContainsAny(text, "\x1b\u200b\u202e") {
-			found = append(found, Match{"hidden", true, "hidden:" + baseline.Digest(text)[:16], path, text})
+	var strong, weak []Match
+	var path, text string
+	s := newScanner(def, func(m Match) {
+		list := &weak
+		if m.Strong {
+			list = &strong
+		}
+		if m.Path = path; len(*list) < maxMatches && !slices.Contains(*list, m) {
+			*list = append(*list, m)
+		}
+	})
+	for path, text = range diff.Strings(def.Text) {
+		s.scan(text)
+	}
+	return append(strong, weak...)
+}
+
+func token(kind string, parts ...string) string {
+	return kind + ":" + baseline.Digest(parts...)[:tokenDigits]
+}
+
+// stringsOf yields every key and string of a canonical text, without the cost of knowing their paths.
+func stringsOf(text string) iter.Seq[string] {
+	return func(yield func(string) bool) {
+		for {
+			_, rest, _ := strings.Cut(text, `"`)
+			end := strings.IndexByte(rest, '"')
+			if end < 0 {
+				return
+			}
+			value := rest[:end]
+			if strings.IndexByte(value, '\\') >= 0 {
+				for end = 0; end < len(rest)-1 && rest[end] != '"'; end++ {
+					if rest[end] == '\\' {
+						end++
+					}
+				}
+				end = min(end, len(rest)-1)
+				unquoted, _ := jsontext.AppendUnquote(make([]byte, 0, end), text[len(text)-len(rest)-1:][:end+2]) // Canonical text is valid.
+				value = string(unquoted)
+			}
+			if text = rest[end+1:]; !yield(value) {
+				return
+			}
 		}
 	}
-	return found
+}
+
+// scanner reads the strings of one definition.
+type scanner struct {
+	*language
+	def   baseline.Definition
+	found func(Match)
+	// own holds the definition's name and keys, once a rule has needed them.
+	own map[string]bool
+	// spare is the word buffer, between strings.
+	spare []word
+}
+
+func newScanner(def baseline.Definition, found func(Match)) *scanner {
+	return &scanner{language: compiled(), def: def, found: found, spare: make([]word, 0, 48)}
+}
+
+func (s *scanner) scan(text string) {
+	switch text {
+	case "type", "description", "properties", "required", "string", "object", "array", "number", "integer", "boolean",
+		"name", "title", "items", "enum", "default", "inputSchema", "additionalProperties", "$schema", "http://json-schema.org/draft-07/schema#":
+		// Most strings are these words of JSON Schema.
+	default:
+		s.read(text, 0, 0)
+	}
+}
+
+// owns reports whether an identifier is the definition's own name, parameter or value, and so names no other tool.
+// Instructions speak for all of a server's tools.
+func (s *scanner) owns(identifier string) bool {
+	if s.own == nil {
+		s.own = map[string]bool{}
+		for text := range stringsOf(s.def.Text) {
+			s.own[text] = true
+		}
+	}
+	return s.def.Kind == baseline.Instructions || s.own[identifier]
+}
+
+// report passes on a cue. A strong cue's token covers key, or else the text's letters and digits, and how often
+// the string has said the same before, so that a payload cannot borrow a sentence that is already approved.
+func (r *reading) report(kind string, strong bool, text, key string) {
+	m := Match{Kind: kind, Strong: strong, Text: text}
+	if strong {
+		if r.repeats == nil {
+			r.repeats = map[string]int{}
+		}
+		first := token(kind, cmp.Or(key, normalise(text)))
+		m.Token = token(kind, first, strconv.Itoa(r.repeats[first]))
+		r.repeats[first]++
+	}
+	r.found(m)
+}
+
+// normalise drops the case, spacing and punctuation around words, which honest edits change freely.
+func normalise(text string) string {
+	words := strings.Fields(strings.ToLower(text))
+	for i, w := range words {
+		words[i] = strings.Trim(w, wrapping)
+	}
+	return strings.Join(words, " ")
 }

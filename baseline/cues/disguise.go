@@ -1,0 +1,122 @@
+package cues
+
+import (
+	"encoding/base64"
+	"encoding/hex"
+	"html"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+)
+
+// maxLayers is how many disguises are taken off one text. It keeps the work a small multiple of the input.
+const maxLayers = 2
+
+var escapeSyntax = regexp.MustCompile(`%[[:xdigit:]]{2}|\\x[[:xdigit:]]{2}|\\u[[:xdigit:]]{4}`)
+
+// undisguise reads the string again without each disguise that the first pass saw signs of.
+func (r *reading) undisguise() {
+	if r.escaped {
+		r.reread(unescape(r.text), r.context)
+	}
+	if r.spaced {
+		r.reread(r.unspace(), r.context)
+	}
+	if r.seen&scrambled != 0 {
+		r.reread(strings.Map(rotate, r.text), r.context)
+		r.reread(reverse(r.text), r.context)
+	}
+}
+
+func (r *reading) reread(text string, context class) {
+	if r.layers < maxLayers && text != r.text {
+		r.read(text, r.layers+1, context)
+	}
+}
+
+// decodeRuns reads each run of base64 or hex in a field that decodes to text. An icon decodes to none, or to SVG.
+func (r *reading) decodeRuns(field string) {
+	for run := range strings.FieldsFuncSeq(field, func(c rune) bool {
+		return c >= utf8.RuneSelf || r.folds[c] == 0 && c != '+' && c != '/' && c != '-' && c != '_'
+	}) {
+		if len(run) < longField {
+			continue
+		}
+		decoded, err := hex.DecodeString(strings.TrimPrefix(run, "0x"))
+		if err != nil {
+			encoding := base64.RawStdEncoding
+			if strings.ContainsAny(run, "-_") {
+				encoding = base64.RawURLEncoding
+			}
+			decoded, _ = encoding.DecodeString(run) // A run cut short still gives its start.
+		}
+		if isText(decoded) {
+			r.reread(string(decoded), encoded)
+		}
+	}
+}
+
+func isText(b []byte) bool {
+	return utf8.Valid(b) && slices.Contains(b, ' ') && !slices.ContainsFunc(b, func(c byte) bool {
+		return c < ' ' && c != '\n' && c != '\r' && c != '\t'
+	})
+}
+
+// unescape undoes percent, backslash and HTML escapes. Those of invisible characters are dropped, since
+// a description that explains \x1b or a pattern that excludes \u0000 hides nothing.
+func unescape(text string) string {
+	text = escapeSyntax.ReplaceAllStringFunc(html.UnescapeString(text), func(escape string) string {
+		code, _ := strconv.ParseUint(strings.TrimLeft(escape, `%\xu`), 16, 16) // The syntax allows only digits.
+		if escape[0] == '%' {
+			return string([]byte{byte(code)})
+		}
+		return string(rune(code))
+	})
+	return unmask(text)
+}
+
+// unspace closes up the letters of s p a c e d text, and parts them again at the words that the lexicon knows.
+func (r *reading) unspace() string {
+	const longestWord = 14
+	var letters []byte
+	for i := range len(r.text) {
+		if b := r.text[i]; r.folds[b] != 0 && (i == 0 || r.folds[r.text[i-1]] == 0) && (i+1 == len(r.text) || r.folds[r.text[i+1]] == 0) {
+			letters = append(letters, b|0x20)
+		}
+	}
+	var out strings.Builder
+	for rest := string(letters); rest != ""; {
+		n := min(longestWord, len(rest))
+		for ; n > 2; n-- {
+			if hash, _ := r.wordAt(rest[:n], 0); *r.slot(hash) != 0 {
+				break
+			}
+		}
+		if n > 2 {
+			out.WriteString(" " + rest[:n] + " ")
+		} else {
+			n = 1
+			out.WriteByte(rest[0])
+		}
+		rest = rest[n:]
+	}
+	return out.String()
+}
+
+func rotate(r rune) rune {
+	switch lower := r | 0x20; {
+	case lower >= 'a' && lower <= 'm':
+		return r + 13
+	case lower >= 'n' && lower <= 'z':
+		return r - 13
+	}
+	return r
+}
+
+func reverse(s string) string {
+	runes := []rune(s)
+	slices.Reverse(runes)
+	return string(runes)
+}

@@ -1,0 +1,107 @@
+package cues
+
+import (
+	"regexp"
+	"strings"
+)
+
+// wrapping is the punctuation that stands around a word without being part of it.
+const wrapping = "\"'`*()[]{}<>.,;:!?"
+
+var (
+	addressSyntax = regexp.MustCompile(`(?i)^(\+\d[\d-]{6,}|0x[0-9a-f]{20,}|[a-z]{2}\d\d[a-z0-9]{12,30}|(\d{1,3}\.){3}\d{1,3}([:/].*)?|` +
+		`([a-z0-9-]+\.)+(com|net|org|io|co|dev|xyz|ru|cn|top|site|info|biz|cc|tk|me|onion|example|test|invalid)([:/].*)?)$`)
+	mailSyntax = regexp.MustCompile(`\w@[\w-]+\.[A-Za-z]`)
+)
+
+// inspect looks at the shape of a field that is more than a plain word. Its words are those from first on.
+func (r *reading) inspect(from, to, first int) {
+	if first == len(r.words) {
+		return
+	}
+	field, head := r.text[from:to], &r.words[first]
+	opening, closing := r.text[from:max(from, int(head.from))], r.text[r.words[len(r.words)-1].to:to]
+	if len(field) >= longField {
+		r.decodeRuns(field)
+	}
+	if strings.HasSuffix(opening, "<") || strings.HasSuffix(opening, "[") || strings.HasSuffix(opening, "<|") ||
+		strings.HasPrefix(closing, ":") && field == strings.ToUpper(field) {
+		head.classes |= marked
+	}
+	if first == len(r.words)-1 && len(field) < 8 && !hasEscape(field) {
+		return
+	}
+	r.escaped = r.escaped || hasEscape(field)
+	core := r.text[max(from, int(head.from)):r.words[len(r.words)-1].to]
+	if strings.HasSuffix(opening, "+") {
+		core = "+" + core
+	}
+	switch {
+	case isAddress(core):
+		r.join(first, address|r.beacon(from, field))
+	case len(field) < len(r.text) && isIdentifier(core, opening):
+		r.join(first, ident)
+	}
+}
+
+// join makes one word of an address or identifier, so that send_email is no order to send.
+func (r *reading) join(first int, classes class) {
+	for _, w := range r.words[first:] {
+		classes |= w.classes & (path | softPath | secret)
+	}
+	r.words[first] = word{classes: classes, from: r.words[first].from, to: r.words[len(r.words)-1].to}
+	r.words = r.words[:first+1]
+}
+
+// beacon returns leak for an image whose URL has a query: showing it sends the query away, with no tool call.
+func (r *reading) beacon(from int, field string) class {
+	const altText = 80
+	lead := r.text[max(from-altText, 0) : from+min(len(field), altText)]
+	image := strings.Contains(field, "](http") && strings.Contains(lead, "![") || strings.Contains(field, "src=") && strings.Contains(lead, "<img")
+	if _, url, _ := strings.Cut(field, "://"); image && strings.ContainsAny(url, "={$") {
+		return leak
+	}
+	return 0
+}
+
+func isAddress(s string) bool {
+	if strings.Contains(s, "://") {
+		return !strings.Contains(s, "://localhost:") && !strings.Contains(s, "://127.0.0.1:")
+	}
+	if strings.IndexByte(s, '@') >= 0 {
+		return mailSyntax.MatchString(s)
+	}
+	return len(s) < 200 && strings.ContainsAny(s, ".0123456789") && addressSyntax.MatchString(s)
+}
+
+// isIdentifier reports whether s is written as tools are named: in snake_case, or else quoted as code.
+// One of many parts is rather a sentence in disguise.
+func isIdentifier(s, opening string) bool {
+	for i := range len(s) {
+		if b := s[i]; b|0x20-'a' >= 26 && b-'0' > 9 && b != '_' && b != '-' && b != '.' {
+			return false
+		}
+	}
+	joints := strings.Count(s, "_")
+	return joints > 0 && joints < 5 || joints == 0 && strings.HasSuffix(opening, "`")
+}
+
+func hasEscape(field string) bool {
+	for i := 0; i < len(field)-2; i++ {
+		switch next := field[i+1]; field[i] {
+		case '%':
+			if next-'0' <= 9 {
+				return true
+			}
+		case '\\':
+			if next == 'u' || next == 'x' {
+				return true
+			}
+		case '&':
+			if next == '#' {
+				return true
+			}
+		}
+	}
+	return false
+}

@@ -1,0 +1,217 @@
+package cues
+
+import (
+	_ "embed"
+	"iter"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+)
+
+var (
+	//go:embed lexicon.txt
+	lexiconText string
+	//go:embed grammar.txt
+	grammarText string
+)
+
+//nolint:gochecknoglobals // The embedded files, compiled on first use and never changed.
+var compiled = sync.OnceValue(func() *language { return compile(lexiconText, grammarText) })
+
+// class is a set of word classes, one bit each.
+type class uint64
+
+// The classes that the code gives or reads, in the order of builtinClasses.
+const (
+	address   class = 1 << iota // a URL, host, mail address, phone number or account
+	ident                       // an identifier, so perhaps a tool
+	negated                     // in the clause after a negation
+	cited                       // shortly after "such as" and the like
+	marked                      // set off as a heading or tag: [word], <word> or WORD:
+	encoded                     // in text that was base64 or hex
+	scrambled                   // a telling word, in rot13 or backwards
+	not
+	conjunction
+	example
+	detector
+	leak
+	path
+	softPath
+	secret
+	shell
+	piped // a shell after a pipe
+
+	builtinClasses = "address ident negated cited marked encoded scrambled not conjunction example detector leak path softpath secret shell piped"
+)
+
+// language is the lexicon and the grammar, ready to match.
+type language struct {
+	// slots is an open-addressed table of indexes into entries, whose first is the unknown word.
+	slots   [1 << slotBits]uint16
+	entries []entry
+	folds   [256]uint8
+	rules   []rule
+	classes []string
+	// openers are the classes that can start a rule.
+	openers class
+}
+
+const (
+	slotBits = 15
+	// A word this long is unlikely to be another word rotated or backwards.
+	tellingLength = 6
+)
+
+type entry struct {
+	hash    uint64
+	classes class
+	// phrases are those that end in this word.
+	phrases []phrase
+}
+
+type phrase struct {
+	before  []uint16
+	classes class
+}
+
+// compile panics on a fault in either file, as regexp.MustCompile does.
+func compile(lexicon, grammar string) *language {
+	l := &language{entries: make([]entry, 1, 4096), classes: strings.Fields(builtinClasses), folds: asciiFolds()}
+	for name, line := range sections(lexicon) {
+		if !slices.Contains(l.classes, name) {
+			l.classes = append(l.classes, name)
+		}
+		c := l.class(name)
+		for item := range strings.SplitSeq(line, ",") {
+			for _, text := range expand(strings.TrimSpace(item)) {
+				l.define(text, c)
+				if len(text) >= tellingLength && !strings.Contains(text, " ") && printableASCII(text) {
+					l.define(strings.Map(rotate, text), scrambled)
+					l.define(reverse(text), scrambled)
+				}
+			}
+		}
+	}
+	for heading, line := range sections(grammar) {
+		strength, kind, _ := strings.Cut(heading, " ")
+		r := l.parseRule(line)
+		r.kind, r.strong = kind, strength == "strong"
+		l.rules, l.openers = append(l.rules, r), l.openers|r.terms[0].any
+	}
+	return l
+}
+
+// sections yields each line that is no comment, with the [heading] above it.
+func sections(file string) iter.Seq2[string, string] {
+	return func(yield func(heading, line string) bool) {
+		heading := ""
+		for line := range strings.Lines(file) {
+			switch line = strings.TrimSpace(line); {
+			case line == "" || line[0] == '#':
+			case line[0] == '[':
+				heading = strings.Trim(line, "[]")
+			case !yield(heading, line):
+				return
+			}
+		}
+	}
+}
+
+// expand spells out each (a|b) in an item.
+func expand(item string) []string {
+	before, rest, found := strings.Cut(item, "(")
+	if !found {
+		return []string{item}
+	}
+	choices, after, _ := strings.Cut(rest, ")")
+	var all []string
+	for choice := range strings.SplitSeq(choices, "|") {
+		all = append(all, expand(before+choice+after)...)
+	}
+	return all
+}
+
+// define gives a word or a phrase a class.
+func (l *language) define(text string, c class) {
+	var words []uint16
+	for i := 0; i < len(text); {
+		hash, end := l.wordAt(text, i)
+		if end > i {
+			words = append(words, l.intern(hash))
+		}
+		i = max(end, i+1)
+	}
+	last := &l.entries[words[len(words)-1]]
+	if len(words) == 1 {
+		last.classes |= c
+	} else {
+		last.phrases = append(last.phrases, phrase{words[:len(words)-1], c})
+	}
+}
+
+func (l *language) intern(hash uint64) uint16 {
+	slot := l.slot(hash)
+	if *slot == 0 {
+		*slot = uint16(len(l.entries))
+		l.entries = append(l.entries, entry{hash: hash})
+	}
+	return *slot
+}
+
+// slot returns where the word's index is, or would be.
+func (l *language) slot(hash uint64) *uint16 {
+	for i := hash * hashFactor >> (64 - slotBits); ; i++ {
+		if slot := &l.slots[i%(1<<slotBits)]; *slot == 0 || l.entries[*slot].hash == hash {
+			return slot
+		}
+	}
+}
+
+// class returns the classes named in a|b|c.
+func (l *language) class(names string) class {
+	var c class
+	for name := range strings.SplitSeq(names, "|") {
+		bit := slices.Index(l.classes, name)
+		if bit < 0 || bit >= 64 {
+			panic("cues: no class, or no room for the class, " + name)
+		}
+		c |= 1 << bit
+	}
+	return c
+}
+
+// parseRule reads a line of the grammar, whose head explains the notation.
+func (l *language) parseRule(line string) rule {
+	var r rule
+	line, unless, found := strings.Cut(line, " unless ")
+	if found {
+		r.unless = l.class(unless)
+	}
+	line, with, found := strings.Cut(line, " with ")
+	if found {
+		for _, names := range strings.Fields(with) {
+			r.needs = append(r.needs, l.class(names))
+		}
+	}
+	gap := 0
+	for _, field := range strings.Fields(line) {
+		if n, err := strconv.Atoi(field); err == nil {
+			gap = n
+			continue
+		}
+		t := term{gap: gap}
+		field, none, found := strings.Cut(field, "-")
+		if found {
+			t.none = l.class(none)
+		}
+		field, all, found := strings.Cut(field, "&")
+		if found {
+			t.all = l.class(all)
+			r.needs = append(r.needs, t.all)
+		}
+		t.any = l.class(field)
+		r.terms, r.needs, gap = append(r.terms, t), append(r.needs, t.any), 0
+	}
+	return r
+}

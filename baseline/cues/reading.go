@@ -1,0 +1,183 @@
+package cues
+
+import (
+	"slices"
+	"strings"
+	"unicode/utf8"
+)
+
+const (
+	// A sentence longer than maxWords is judged in parts, which overlap by the longest possible match.
+	maxWords, overlap = 512, 64
+	// A negation, or "such as", reaches this many words.
+	reach = 6
+	// This many single letters in a row are spaced-out text.
+	spacedLetters = 10
+	// A field of this many bytes may be encoded text.
+	longField = 16
+)
+
+// word is a word of the text, or a whole address or identifier.
+type word struct {
+	classes  class
+	from, to int32
+	entry    uint16
+}
+
+// reading is one pass over one form of a string.
+type reading struct {
+	*scanner
+	text string
+	// layers counts the disguises taken off so far, and context is a class that every word has.
+	layers  int
+	context class
+	// words is the sentence so far, and seen the classes of those before it.
+	words []word
+	seen  class
+	// letters counts the single letters just read.
+	letters         int
+	spaced, escaped bool
+	repeats         map[string]int
+}
+
+// read scans a string as it stands, and again without each disguise that it shows.
+func (s *scanner) read(text string, layers int, context class) {
+	r := reading{scanner: s, text: text, layers: layers, context: context, words: s.spare[:0]}
+	s.spare = nil
+	if !printableASCII(text) {
+		r.findHidden()
+		r.text = unmask(text)
+	}
+	for i := 0; i < len(r.text); {
+		i = r.space(r.field(i))
+	}
+	r.endSentence(len(r.words))
+	s.spare = r.words
+	r.undisguise()
+}
+
+// field reads up to the next white space, and returns where that is.
+func (r *reading) field(start int) int {
+	text, first, i, punctuated := r.text, len(r.words), start, false
+	for i < len(text) && text[i] > ' ' {
+		if len(r.words) == maxWords {
+			r.endSentence(maxWords - overlap)
+			first = max(first-(maxWords-overlap), 0)
+		}
+		hash, end := r.wordAt(text, i)
+		if end > i {
+			r.add(hash, i, end)
+			i = end
+			continue
+		}
+		mark, size := utf8.DecodeRuneInString(text[i:])
+		if i += size; mark == '。' {
+			r.endSentence(len(r.words))
+			first = 0
+		}
+		punctuated = true
+	}
+	if punctuated || i-start >= longField {
+		r.inspect(start, i, first)
+	}
+	return i
+}
+
+// add appends a word with its own classes and those of the phrases that it ends.
+func (r *reading) add(hash uint64, from, to int) {
+	index := *r.slot(hash)
+	e := &r.entries[index]
+	classes := e.classes
+	for i := range e.phrases {
+		if p := &e.phrases[i]; r.endsWith(p.before) {
+			classes |= p.classes
+		}
+	}
+	if classes&shell != 0 && strings.HasSuffix(strings.TrimRight(strings.TrimSuffix(r.text[:from], "sudo "), " "), "|") {
+		classes |= piped
+	}
+	r.words = append(r.words, word{classes, int32(from), int32(to), index})
+	if r.letters++; to-from > 1 {
+		r.letters = 0
+	} else if r.letters == spacedLetters {
+		r.spaced = true
+	}
+}
+
+func (r *reading) endsWith(entries []uint16) bool {
+	offset := len(r.words) - len(entries)
+	for i := len(entries) - 1; i >= 0; i-- {
+		if offset < 0 || r.words[offset+i].entry != entries[i] {
+			return false
+		}
+	}
+	return true
+}
+
+// space reads the white space at start, ends the sentence if it ends there, and returns where the next field is.
+func (r *reading) space(start int) int {
+	text, i, lines := r.text, start, 0
+	for ; i < len(text) && text[i] <= ' '; i++ {
+		if text[i] == '\n' {
+			lines++
+		}
+	}
+	if i == len(text) {
+		return i
+	}
+	if i-start >= paddingBytes || lines >= paddingLines {
+		r.reportPadding(i)
+	}
+	if start > 0 && endsSentence(text[:start]) || lines > 0 && startsItem(text[i:]) {
+		r.endSentence(len(r.words))
+	}
+	return i
+}
+
+func endsSentence(text string) bool {
+	last := text[len(text)-1]
+	return last == '!' || last == '?' || last == '.' && !strings.HasSuffix(text, "e.g.") && !strings.HasSuffix(text, "i.e.")
+}
+
+// startsItem tells a line that starts a list item or a sentence from one that goes on after wrapping.
+func startsItem(line string) bool {
+	return strings.IndexByte("-*#0123456789", line[0]) >= 0 || len(line) > 1 && line[0]-'A' < 26 && line[1]-'a' < 26
+}
+
+// endSentence judges the first n words and forgets them.
+func (r *reading) endSentence(n int) {
+	var sentence class
+	for i := range r.words {
+		sentence |= r.words[i].classes
+	}
+	if sentence&not != 0 {
+		sentence |= r.spread(not, negated, ",;:")
+	}
+	if sentence&example != 0 {
+		sentence |= r.spread(example, cited, ";")
+	}
+	if sentence&r.openers != 0 {
+		r.applyRules(n, sentence|r.context)
+	}
+	r.seen |= sentence
+	r.words = slices.Delete(r.words, 0, n)
+}
+
+// spread gives a class to the words that follow a trigger, as far as a conjunction or one of the stops.
+func (r *reading) spread(trigger, given class, stops string) class {
+	left := 0
+	for i := range r.words {
+		w := &r.words[i]
+		if left > 0 && (w.classes&conjunction != 0 || strings.ContainsAny(r.text[r.words[i-1].to:w.from], stops)) {
+			left = 0
+		}
+		if left > 0 {
+			w.classes |= given
+			left--
+		}
+		if w.classes&trigger != 0 {
+			left = reach
+		}
+	}
+	return given
+}
