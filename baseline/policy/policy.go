@@ -25,7 +25,18 @@ type Rule struct {
 	Volatile      []string `yaml:"volatile"`
 	Environment   string   `yaml:"environment"`
 	// Expires ends all that the rule silences, but not its name, since a new name would start an empty baseline.
-	Expires time.Time `yaml:"expires"`
+	Expires Date `yaml:"expires"`
+}
+
+// Date is a day, from its first moment in UTC, or an exact time in RFC 3339.
+type Date struct{ time.Time }
+
+// UnmarshalText reads either form.
+func (d *Date) UnmarshalText(text []byte) (err error) {
+	if d.Time, err = time.Parse(time.DateOnly, string(text)); err != nil {
+		d.Time, err = time.Parse(time.RFC3339, string(text))
+	}
+	return err
 }
 
 // Rules is a list of rules in which, for each setting, the first match that has it wins.
@@ -76,10 +87,10 @@ func (r *Rule) inherit(from *Rule, now time.Time) {
 	r.Owner = cmp.Or(r.Owner, from.Owner)
 	r.DeployVersion = cmp.Or(r.DeployVersion, from.DeployVersion)
 	if !from.Expires.IsZero() {
-		if !now.Before(from.Expires) {
+		if !now.Before(from.Expires.Time) {
 			return
 		}
-		if r.Expires.IsZero() || from.Expires.Before(r.Expires) {
+		if r.Expires.IsZero() || from.Expires.Before(r.Expires.Time) {
 			r.Expires = from.Expires
 		}
 	}

@@ -57,7 +57,7 @@ func (p *Pipeline) identity(addr address, now time.Time) *identity {
 		environment:   capText(rule.Environment, maxLabel),
 		policy:        rule.Policy(),
 		volatile:      volatile,
-		expires:       rule.Expires,
+		expires:       rule.Expires.Time,
 	}
 	p.identities.put(address{strings.Clone(addr.name), addr.own}, id, len(addr.name)+len(id.name))
 	return id

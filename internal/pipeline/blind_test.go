@@ -1,0 +1,52 @@
+package pipeline_test
+
+import (
+	"testing"
+	"time"
+
+	"mcptap/emitter"
+	"mcptap/internal/capture"
+	"mcptap/internal/mcp"
+	"mcptap/internal/pipeline"
+)
+
+func TestAnAmbiguousListingPagesOnlyAgainstAReference(t *testing.T) {
+	p := newTap(t, nil, nil)
+	p.Instructions(&mcp.Instructions{Origin: p.next()})
+	p.raw(`[{"name":"a","description":"B","description":"A"}]`)
+	p.equal([]any{true, "none"}, []any{p.last(emitter.ToolsList).Ambiguous, p.last(emitter.ToolsList).Reference})
+	p.later("1")
+	p.raw(`[{"name":"a","description":"A"}]`)
+	p.later("1")
+	p.raw(`[{"name":"a","description":"A"},{"name":"a","description":"B"}]`)
+	p.expect(emitter.BlindSpot, "ambiguous review", "ambiguous page")
+}
+
+func TestBlindSpotsAreCountedPerWindow(t *testing.T) {
+	p := newTap(t, nil, nil)
+	p.list("a=A")
+	for range 400 {
+		p.BlindSpot(&mcp.BlindSpot{Origin: p.next(), Reason: capture.Gap})
+		p.wait(time.Second)
+	}
+	p.expect(emitter.BlindSpot, "gap coverage", "gap coverage", "gap coverage", "gap coverage")
+	var counts []int
+	for _, e := range p.of(emitter.BlindSpot) {
+		counts = append(counts, e.Count)
+	}
+	p.equal([]int{1, 299, 1, 99}, counts)
+}
+
+func TestTooManyToolsOnOnePageOrAcrossPages(t *testing.T) {
+	for _, serve := range []func(*tap){
+		func(p *tap) { p.list("a=A", "b=B", "c=C") },
+		func(p *tap) { p.page(p.page("", false, "a=A", "b=B"), true, "c=C") },
+	} {
+		p := newTap(t, nil, func(c *pipeline.Config) { c.MaxTools = 2 })
+		p.list("a=A", "z=Z")
+		p.later("1")
+		serve(p)
+		p.expect(emitter.BlindSpot, "over_limit page")
+		p.equal([]string(nil), p.last(emitter.Drift).RemovedTools)
+	}
+}

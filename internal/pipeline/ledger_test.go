@@ -1,0 +1,75 @@
+package pipeline_test
+
+import (
+	"testing"
+	"time"
+
+	"mcptap/baseline"
+	"mcptap/emitter"
+)
+
+func TestARestartRepeatsNothingAndForgetsNothing(t *testing.T) {
+	s := openStore(t)
+	first := newTap(t, s, nil)
+	first.list("a=A", "b=B")
+	first.later("2")
+	first.list("a=A2", "b=B")
+	first.Finish()
+	first.equal(nil, first.Save())
+
+	p := newTap(t, s, nil)
+	p.later("2")
+	p.list("a=A2", "b=B")
+	p.equal(0, len(p.of(emitter.Definition)))
+	p.later("2")
+	p.list("a=A3")
+	p.expect(emitter.Drift, "silent_drift page a b")
+	p.equal([]string{"description"}, p.last(emitter.Drift).ChangedPaths)
+}
+
+func TestStartUpEmitsWhatACrashLeftUnreported(t *testing.T) {
+	for name, wait := range map[string]time.Duration{"while gathering": time.Second, "before the spool had it": time.Minute} {
+		t.Run(name, func(t *testing.T) {
+			s := openStore(t)
+			crashed := newTap(t, s, nil)
+			crashed.list("a=A")
+			crashed.later("1")
+			crashed.stalled = true
+			crashed.list("a=B")
+			crashed.wait(wait)
+
+			p := newTap(t, s, nil)
+			p.expect(emitter.Drift, "silent_drift page a")
+			p.equal(nil, p.Save())
+			newTap(t, s, nil).expect(emitter.Drift)
+			crashed.Finish()
+			p.equal(crashed.last(emitter.Drift).ID, p.last(emitter.Drift).ID)
+		})
+	}
+}
+
+func TestARunningTapSeesAnApproval(t *testing.T) {
+	s := openStore(t)
+	p := newTap(t, s, nil)
+	p.list("a=A")
+	p.later("1")
+	p.list("a=B")
+	p.later("1")
+	p.equal(nil, s.Merge(p.decision(p.last(emitter.ToolsList), baseline.Approve)))
+	p.wait(time.Second)
+	p.list("a=B")
+	p.expect(emitter.ToolsList, "new_server review", "silent_drift page", "unchanged none")
+}
+
+func TestAFailedStoreCostsNoPage(t *testing.T) {
+	s := openStore(t)
+	p := newTap(t, s, nil)
+	p.list("a=A")
+	p.later("1")
+	s.Close()
+	p.list("a=B")
+	p.expect(emitter.Drift, "new_server review a", "silent_drift page a")
+	if p.Save() == nil {
+		t.Error("Save hid the fault")
+	}
+}

@@ -1,0 +1,64 @@
+package pipeline_test
+
+import (
+	"testing"
+
+	"mcptap/emitter"
+	"mcptap/internal/mcp"
+	"mcptap/internal/pipeline"
+)
+
+func TestMidSession(t *testing.T) {
+	for name, c := range map[string]struct {
+		source  mcp.SessionSource
+		between func(*tap)
+		want    string
+	}{
+		"a wire session":               {mcp.FromHeader, func(*tap) {}, "version_drift page mid_session"},
+		"another session":              {mcp.FromHeader, func(p *tap) { p.later("2") }, "version_drift review"},
+		"a sessionless client":         {mcp.FromClient, func(*tap) {}, "version_drift review"},
+		"a sessionless client, warned": {mcp.FromClient, (*tap).notify, "version_drift page mid_session"},
+		"a deploy": {mcp.FromHeader, func(p *tap) {
+			cfg := pipeline.DefaultConfig()
+			cfg.DeployVersion = "next"
+			p.equal(nil, p.Reconfigure(cfg))
+		}, "version_drift review"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			p := newTap(t, nil, nil)
+			p.origin.SessionSource = c.source
+			p.list("a=A")
+			c.between(p)
+			p.origin.ServerVersion = "2"
+			p.list("a=B")
+			p.expect(emitter.ToolsList, "new_server review", c.want)
+		})
+	}
+}
+
+func TestListChangedMattersOnlyAfterAListing(t *testing.T) {
+	p := newTap(t, nil, nil)
+	p.notify()
+	p.list("a=A")
+	p.notify()
+	p.later("1")
+	p.notify()
+	p.expect(emitter.ListChanged, "none", "review", "none")
+}
+
+func TestASessionsFirstCallToEachDefinition(t *testing.T) {
+	p := newTap(t, nil, nil)
+	p.list("a=A")
+	p.call("a")
+	p.call("a")
+	p.list("a=" + poison)
+	poisoned := p.last(emitter.ToolsList).Pin
+	p.call("a")
+	p.call("a")
+	p.equal([]any{poisoned, false}, []any{p.last(emitter.ToolCall).Pin, p.last(emitter.ToolCall).Inferred})
+	p.later("1")
+	p.call("a")
+	p.equal([]any{poisoned, true}, []any{p.last(emitter.ToolCall).Pin, p.last(emitter.ToolCall).Inferred})
+	p.call("unlisted")
+	p.expect(emitter.ToolCall, "unchanged none", "silent_drift page cue mid_session", "silent_drift page cue mid_session", "unknown none")
+}
