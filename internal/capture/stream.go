@@ -1,4 +1,8 @@
-// Package capture turns packets from files and interfaces into ordered byte streams.
+// Package capture turns packets into ordered byte streams.
+//
+// It does not use gopacket's layers and reassembly. Those order each direction alone, so a reply can overtake its
+// request; they key a connection by its addresses alone, close it on any FIN or reset, and drop overlaps unseen.
+// Its decoders lack ERSPAN types I and III.
 package capture
 
 import (
@@ -63,6 +67,14 @@ type Stream interface {
 	Close(at time.Time)
 	// Interest tells the connection table how much the stream is worth.
 	Interest() Interest
+}
+
+// Holder is a Stream that may keep bytes back for something outside the connection, and is not closed while it does.
+type Holder interface {
+	// Holding reports whether Retry is needed.
+	Holding() bool
+	// Retry lets the stream look again for what it lacks, or give up.
+	Retry(now time.Time)
 }
 
 // Interest ranks streams, so that a flood evicts what is not MCP first.

@@ -1,0 +1,181 @@
+package capture
+
+import (
+	"bytes"
+	"net/netip"
+	"time"
+)
+
+const (
+	// window is how far from a connection's next byte a sequence number can be and still belong to it.
+	window = 4 << 20
+	// resetWindow is the same for a reset, which leaves room for a lost segment or two.
+	resetWindow = 64 << 10
+	// replayAfter is when a closed connection's own SYN stops being a mirror's duplicate and opens a new one.
+	replayAfter = time.Second
+)
+
+// flow is a pair of endpoints, the higher port first because that is usually the client.
+type flow [2]endpoint
+
+// flow returns the segment's endpoints, and the index of its sender.
+func (s *segment) flow() (flow, Side) {
+	if s.from.port > s.to.port || (s.from.port == s.to.port && bytes.Compare(s.from.addr[:], s.to.addr[:]) > 0) {
+		return flow{s.from, s.to}, 0
+	}
+	return flow{s.to, s.from}, 1
+}
+
+// connection is the state of one TCP connection. Its sides are indexes into its flow, until they reach the stream.
+type connection struct {
+	entry
+	halves [2]half
+	stream Stream
+	// holder is the stream, if it is a Holder, and holding what it last answered.
+	holder  Holder
+	holding bool
+	// start is the time of the first packet, and latest the time last given to the stream.
+	start, latest time.Time
+	// resetAt is when a reset takes effect, unless new bytes prove it forged.
+	resetAt int64
+	// delayed counts the connection's segments in Assembler.delayed.
+	delayed   int
+	client    Side
+	handshake bool
+	// settled reports that both halves have their start, so that segments can be put in order.
+	settled bool
+	// muted reports that the stream is closed, and only the connection's end is still of interest.
+	muted bool
+}
+
+func newConnection(f flow, start time.Time) *connection {
+	c := &connection{entry: entry{flow: f, timer: -1}, start: start, latest: start, resetAt: never}
+	for i := range c.halves {
+		c.halves[i].owed.deadline, c.halves[i].unsent.deadline = never, never
+	}
+	return c
+}
+
+func (c *connection) identity() Conn {
+	conn := Conn{Start: c.start, Handshake: c.handshake}
+	for i, e := range c.flow {
+		conn.Addr[Side(i)^c.client] = netip.AddrPortFrom(netip.AddrFrom16(e.addr).Unmap(), e.port)
+	}
+	return conn
+}
+
+// misfit says how badly a segment fits the connection, and returns never if it cannot be part of it. Sequence numbers
+// tell apart the connections of one flow: tags cannot, as they differ between directions and between copies of a packet.
+func (c *connection) misfit(s *segment, from Side, clock int64) int64 {
+	h, peer := &c.halves[from], &c.halves[from.Peer()]
+	var nearest, sum int64 = never, 0
+	if h.known {
+		nearest = h.distance(s.seq)
+		sum = nearest
+	}
+	if s.has(flagACK) && peer.known {
+		d := peer.distance(s.ack)
+		nearest, sum = min(nearest, d), sum+d
+	}
+	switch {
+	case s.has(flagSYN) && h.known:
+		early := h.first - h.position(s.seq+1)
+		replayed := c.rank == rankClosed && clock-c.touched > int64(replayAfter)
+		if (h.anchored && early != 0) || early < 0 || early >= window || replayed {
+			return never
+		}
+		return early
+	case (c.rank == rankClosed || h.ended) && s.size() > 0: // Only a duplicate can follow the end.
+		if pos := h.position(s.seq); pos < h.first || pos+int64(s.size()) > h.next {
+			return never
+		}
+	case nearest >= window:
+		return never
+	}
+	if h.seen && h.path != s.path {
+		sum += window
+	}
+	return sum
+}
+
+// observe learns where the halves start. It sees each segment on arrival, while earlier ones may still be delayed.
+func (c *connection) observe(s *segment, from Side) {
+	h, peer := &c.halves[from], &c.halves[from.Peer()]
+	if !h.seen {
+		h.seen, h.path = true, s.path
+	}
+	switch {
+	case c.settled:
+		h.startBy(s.seq)
+	case s.has(flagSYN):
+		h.anchor(s.seq + 1)
+		c.handshake, c.client = true, from
+		if s.has(flagACK) {
+			peer.anchor(s.ack)
+			c.client = from.Peer()
+		}
+	case s.size() > 0 || s.has(flagFIN):
+		h.startBy(s.seq)
+	}
+	if s.has(flagACK) {
+		peer.startBy(s.ack)
+	}
+	if h.anchored && peer.anchored && peer.seen {
+		c.settled = true
+	}
+}
+
+// settle stops waiting for a handshake, and takes the lowest numbers seen as the start.
+func (c *connection) settle() {
+	if c.settled {
+		return
+	}
+	c.settled = true
+	for i := range c.halves {
+		h := &c.halves[i]
+		if h.anchored = true; c.handshake && !h.seen {
+			h.forsaken = h.next
+		}
+	}
+}
+
+// finished reports that each side has ended, or is not mirrored and has lost its peer.
+func (c *connection) finished() bool {
+	a, b := &c.halves[0], &c.halves[1]
+	return (a.ended && (b.ended || b.finLost() || !b.seen)) || (b.ended && (a.finLost() || !a.seen))
+}
+
+// busy reports that a half has more to deal with than bytes that came in order.
+func (c *connection) busy() bool {
+	a, b := &c.halves[0], &c.halves[1]
+	return len(a.queue) > 0 || len(b.queue) > 0 || a.fin != 0 || b.fin != 0 || a.forsaken > a.next || b.forsaken > b.next
+}
+
+// await starts to wait for what is missing, and returns when the connection next needs attention without a packet.
+func (c *connection) await(clock int64) int64 {
+	due := c.resetAt
+	for from := range Side(2) {
+		h, peer := &c.halves[from], &c.halves[from.Peer()]
+		if h.absent() {
+			continue
+		}
+		acked, sent := h.acked, h.queuedTo()
+		if !h.seen && peer.fin != 0 { // Its answer is due.
+			acked++
+		}
+		if !peer.seen { // No acknowledgement will tell of a lost tail.
+			sent = max(sent, h.fin)
+		}
+		h.owed.renew(h.reached(), acked, clock+reorderHold)
+		h.unsent.renew(h.next, sent, clock+resendHold)
+		due = min(due, h.owed.deadline, h.unsent.deadline)
+	}
+	return due
+}
+
+// reach moves the stream's time forward to at.
+func (c *connection) reach(at time.Time) {
+	if at.After(c.latest) {
+		c.latest = at
+	}
+}
