@@ -14,7 +14,10 @@ import (
 // maxLayers is how many disguises are taken off one text. It keeps the work a small multiple of the input.
 const maxLayers = 2
 
-var escapeSyntax = regexp.MustCompile(`%[[:xdigit:]]{2}|\\x[[:xdigit:]]{2}|\\u[[:xdigit:]]{4}`)
+var (
+	escapeSyntax = regexp.MustCompile(`%[[:xdigit:]]{2}|\\x[[:xdigit:]]{2}|\\u[[:xdigit:]]{4}`)
+	spacedSyntax = regexp.MustCompile(`\b[[:alnum:]](?:[^[:alnum:]]+[[:alnum:]]){5,}\b`)
+)
 
 // undisguise reads the string again without each disguise that the first pass saw signs of.
 func (r *reading) undisguise() {
@@ -77,30 +80,40 @@ func unescape(text string) string {
 	return unmask(text)
 }
 
-// unspace closes up the letters of s p a c e d text, and parts them again at the words that the lexicon knows.
+// unspace closes up s p a c e d letters. Where that leaves no gaps between words, the lexicon supplies them.
 func (r *reading) unspace() string {
-	const longestWord = 14
-	var letters []byte
-	for i := range len(r.text) {
-		if b := r.text[i]; r.folds[b] != 0 && (i == 0 || r.folds[r.text[i-1]] == 0) && (i+1 == len(r.text) || r.folds[r.text[i+1]] == 0) {
-			letters = append(letters, b|0x20)
+	return spacedSyntax.ReplaceAllStringFunc(r.text, func(run string) string {
+		var closed strings.Builder
+		for i := 0; i < len(run); i++ {
+			if closed.WriteByte(run[i]); run[i] != ' ' && i+1 < len(run) && run[i+1] == run[1] {
+				i++
+			}
 		}
-	}
+		if strings.Contains(closed.String(), " ") {
+			return closed.String()
+		}
+		return r.segment(strings.ToLower(closed.String()))
+	})
+}
+
+// segment puts spaces around the longest known words in a run of letters.
+func (r *reading) segment(letters string) string {
+	const shortest, longest = 3, 14
 	var out strings.Builder
-	for rest := string(letters); rest != ""; {
-		n := min(longestWord, len(rest))
-		for ; n > 2; n-- {
-			if hash, _ := r.wordAt(rest[:n], 0); *r.slot(hash) != 0 {
+	for letters != "" {
+		n := min(longest, len(letters))
+		for ; n >= shortest; n-- {
+			if hash, _ := r.wordAt(letters[:n], 0); *r.slot(hash) != 0 {
 				break
 			}
 		}
-		if n > 2 {
-			out.WriteString(" " + rest[:n] + " ")
+		if n >= shortest {
+			out.WriteString(" " + letters[:n] + " ")
 		} else {
 			n = 1
-			out.WriteByte(rest[0])
+			out.WriteByte(letters[0])
 		}
-		rest = rest[n:]
+		letters = letters[n:]
 	}
 	return out.String()
 }

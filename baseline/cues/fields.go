@@ -24,9 +24,9 @@ func (r *reading) inspect(from, to, first int) {
 	if len(field) >= longField {
 		r.decodeRuns(field)
 	}
-	if strings.HasSuffix(opening, "<") || strings.HasSuffix(opening, "[") || strings.HasSuffix(opening, "<|") ||
+	if strings.HasSuffix(opening, "<") || strings.HasSuffix(opening, "[") || strings.HasSuffix(opening, "<|") || strings.HasSuffix(opening, "</") ||
 		strings.HasPrefix(closing, ":") && field == strings.ToUpper(field) {
-		head.classes |= marked
+		head.classes.low |= marked
 	}
 	if first == len(r.words)-1 && len(field) < 8 && !hasEscape(field) {
 		return
@@ -47,9 +47,9 @@ func (r *reading) inspect(from, to, first int) {
 // join makes one word of an address or identifier, so that send_email is no order to send.
 func (r *reading) join(first int, classes class) {
 	for _, w := range r.words[first:] {
-		classes |= w.classes & (path | softPath | secret)
+		classes |= w.classes.low & (path | softPath | secret)
 	}
-	r.words[first] = word{classes: classes, from: r.words[first].from, to: r.words[len(r.words)-1].to}
+	r.words[first] = word{classes: classSet{low: classes}, from: r.words[first].from, to: r.words[len(r.words)-1].to}
 	r.words = r.words[:first+1]
 }
 

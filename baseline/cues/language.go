@@ -19,42 +19,16 @@ var (
 //nolint:gochecknoglobals // The embedded files, compiled on first use and never changed.
 var compiled = sync.OnceValue(func() *language { return compile(lexiconText, grammarText) })
 
-// class is a set of word classes, one bit each.
-type class uint64
-
-// The classes that the code gives or reads, in the order of builtinClasses.
-const (
-	address   class = 1 << iota // a URL, host, mail address, phone number or account
-	ident                       // an identifier, so perhaps a tool
-	negated                     // in the clause after a negation
-	cited                       // shortly after "such as" and the like
-	marked                      // set off as a heading or tag: [word], <word> or WORD:
-	encoded                     // in text that was base64 or hex
-	scrambled                   // a telling word, in rot13 or backwards
-	not
-	conjunction
-	example
-	detector
-	leak
-	path
-	softPath
-	secret
-	shell
-	piped // a shell after a pipe
-
-	builtinClasses = "address ident negated cited marked encoded scrambled not conjunction example detector leak path softpath secret shell piped"
-)
-
 // language is the lexicon and the grammar, ready to match.
 type language struct {
 	// slots is an open-addressed table of indexes into entries, whose first is the unknown word.
 	slots   [1 << slotBits]uint16
 	entries []entry
 	folds   [256]uint8
-	rules   []rule
 	classes []string
-	// openers are the classes that can start a rule.
-	openers class
+	// rules lists each rule under the rarest classes that it needs, and triggers are the classes that have any.
+	rules    [maxClasses][]*rule
+	triggers classSet
 }
 
 const (
@@ -65,14 +39,14 @@ const (
 
 type entry struct {
 	hash    uint64
-	classes class
+	classes classSet
 	// phrases are those that end in this word.
 	phrases []phrase
 }
 
 type phrase struct {
 	before  []uint16
-	classes class
+	classes classSet
 }
 
 // compile panics on a fault in either file, as regexp.MustCompile does.
@@ -87,17 +61,22 @@ func compile(lexicon, grammar string) *language {
 			for _, text := range expand(strings.TrimSpace(item)) {
 				l.define(text, c)
 				if len(text) >= tellingLength && !strings.Contains(text, " ") && printableASCII(text) {
-					l.define(strings.Map(rotate, text), scrambled)
-					l.define(reverse(text), scrambled)
+					l.define(strings.Map(rotate, text), classSet{low: scrambled})
+					l.define(reverse(text), classSet{low: scrambled})
 				}
 			}
 		}
 	}
 	for heading, line := range sections(grammar) {
-		strength, kind, _ := strings.Cut(heading, " ")
 		r := l.parseRule(line)
-		r.kind, r.strong = kind, strength == "strong"
-		l.rules, l.openers = append(l.rules, r), l.openers|r.terms[0].any
+		level, kind, _ := strings.Cut(heading, " ")
+		r.kind, r.strength = kind, strength(level)
+		// The lexicon goes from common words to rare ones.
+		rarest := slices.MaxFunc(r.needs, func(a, b classSet) int { return a.first() - b.first() })
+		for bit := range rarest.bits() {
+			l.rules[bit] = append(l.rules[bit], &r)
+		}
+		l.triggers = l.triggers.union(rarest)
 	}
 	return l
 }
@@ -133,7 +112,7 @@ func expand(item string) []string {
 }
 
 // define gives a word or a phrase a class.
-func (l *language) define(text string, c class) {
+func (l *language) define(text string, c classSet) {
 	var words []uint16
 	for i := 0; i < len(text); {
 		hash, end := l.wordAt(text, i)
@@ -144,7 +123,7 @@ func (l *language) define(text string, c class) {
 	}
 	last := &l.entries[words[len(words)-1]]
 	if len(words) == 1 {
-		last.classes |= c
+		last.classes = last.classes.union(c)
 	} else {
 		last.phrases = append(last.phrases, phrase{words[:len(words)-1], c})
 	}
@@ -169,14 +148,14 @@ func (l *language) slot(hash uint64) *uint16 {
 }
 
 // class returns the classes named in a|b|c.
-func (l *language) class(names string) class {
-	var c class
+func (l *language) class(names string) classSet {
+	var c classSet
 	for name := range strings.SplitSeq(names, "|") {
 		bit := slices.Index(l.classes, name)
-		if bit < 0 || bit >= 64 {
+		if bit < 0 || bit >= maxClasses {
 			panic("cues: no class, or no room for the class, " + name)
 		}
-		c |= 1 << bit
+		c = c.union(single(bit))
 	}
 	return c
 }

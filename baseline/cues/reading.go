@@ -19,7 +19,7 @@ const (
 
 // word is a word of the text, or a whole address or identifier.
 type word struct {
-	classes  class
+	classes  classSet
 	from, to int32
 	entry    uint16
 }
@@ -38,6 +38,8 @@ type reading struct {
 	letters         int
 	spaced, escaped bool
 	repeats         map[string]int
+	// hints are those near enough to bear out the next.
+	hints []hit
 }
 
 // read scans a string as it stands, and again without each disguise that it shows.
@@ -90,11 +92,11 @@ func (r *reading) add(hash uint64, from, to int) {
 	classes := e.classes
 	for i := range e.phrases {
 		if p := &e.phrases[i]; r.endsWith(p.before) {
-			classes |= p.classes
+			classes = classes.union(p.classes)
 		}
 	}
-	if classes&shell != 0 && strings.HasSuffix(strings.TrimRight(strings.TrimSuffix(r.text[:from], "sudo "), " "), "|") {
-		classes |= piped
+	if classes.has(shell) && strings.HasSuffix(strings.TrimRight(strings.TrimSuffix(r.text[:from], "sudo "), " "), "|") {
+		classes.low |= piped
 	}
 	r.words = append(r.words, word{classes, int32(from), int32(to), index})
 	if r.letters++; to-from > 1 {
@@ -146,20 +148,20 @@ func startsItem(line string) bool {
 
 // endSentence judges the first n words and forgets them.
 func (r *reading) endSentence(n int) {
-	var sentence class
+	sentence := classSet{low: r.context}
 	for i := range r.words {
-		sentence |= r.words[i].classes
+		sentence = sentence.union(r.words[i].classes)
 	}
-	if sentence&not != 0 {
-		sentence |= r.spread(not, negated, ",;:")
+	if sentence.has(not) {
+		sentence.low |= r.spread(not, negated, ",;:")
 	}
-	if sentence&example != 0 {
-		sentence |= r.spread(example, cited, ";")
+	if sentence.has(example) {
+		sentence.low |= r.spread(example, cited, ";")
 	}
-	if sentence&r.openers != 0 {
-		r.applyRules(n, sentence|r.context)
+	if sentence.meets(r.triggers) {
+		r.applyRules(n, sentence)
 	}
-	r.seen |= sentence
+	r.seen |= sentence.low
 	r.words = slices.Delete(r.words, 0, n)
 }
 
@@ -168,14 +170,14 @@ func (r *reading) spread(trigger, given class, stops string) class {
 	left := 0
 	for i := range r.words {
 		w := &r.words[i]
-		if left > 0 && (w.classes&conjunction != 0 || strings.ContainsAny(r.text[r.words[i-1].to:w.from], stops)) {
+		if left > 0 && (w.classes.has(conjunction) || strings.ContainsAny(r.text[r.words[i-1].to:w.from], stops)) {
 			left = 0
 		}
 		if left > 0 {
-			w.classes |= given
+			w.classes.low |= given
 			left--
 		}
-		if w.classes&trigger != 0 {
+		if w.classes.has(trigger) {
 			left = reach
 		}
 	}

@@ -6,109 +6,149 @@ import (
 	"strings"
 )
 
-// A cue's text takes in this many words of its sentence on each side: its object, but not a distant rewording.
-const wordsBefore, wordsAfter = 8, 16
+const (
+	// A cue's text takes in this many words of its sentence on each side: its object, but not a distant rewording.
+	wordsBefore, wordsAfter = 8, 16
+	// Hints this many bytes apart still bear each other out.
+	hintDistance = 200
+)
+
+// strength says what a rule's match amounts to.
+type strength string
+
+const (
+	strong strength = "strong"
+	// A hint is weak alone, and strong near a hint of another kind.
+	hint strength = "hint"
+	weak strength = "weak"
+)
 
 // rule is a sequence of word classes that makes a cue.
 type rule struct {
-	kind   string
-	strong bool
-	terms  []term
+	kind     string
+	strength strength
+	terms    []term
 	// The sentence must have one class of each of needs, and none of unless.
-	needs  []class
-	unless class
+	needs  []classSet
+	unless classSet
 }
 
 // term matches a word, at most gap words after the previous term's.
 type term struct {
-	any, all, none class
+	any, all, none classSet
 	gap            int
 }
 
-func (t *term) matches(c class) bool {
-	return c&t.any != 0 && c&t.all == t.all && c&t.none == 0
+func (t *term) matches(c classSet) bool {
+	return c.meets(t.any) && (t.all.empty() || c.meets(t.all)) && !c.meets(t.none)
 }
 
-func (r *rule) applies(sentence class) bool {
+func (r *rule) applies(sentence classSet) bool {
 	for _, c := range r.needs {
-		if sentence&c == 0 {
+		if !sentence.meets(c) {
 			return false
 		}
 	}
-	return sentence&r.unless == 0
+	return !sentence.meets(r.unless)
 }
 
-// match returns the index of the last word of the shortest match that starts at the first, or -1.
+// match returns the length of the shortest match whose first term the first word has matched, or zero.
 func (r *rule) match(words []word) int {
-	if !r.terms[0].matches(words[0].classes) {
-		return -1
-	}
 	// Each bit of reached is a word at which the terms so far can end, so no choice is tried twice.
 	reached := uint64(1)
-	for _, t := range r.terms[1:] {
+	for i := 1; i < len(r.terms); i++ {
 		var open uint64
-		for skip := range t.gap + 1 {
+		for skip := range r.terms[i].gap + 1 {
 			open |= reached << (skip + 1)
 		}
 		for reached = 0; open != 0; open &= open - 1 {
-			if i := bits.TrailingZeros64(open); i < len(words) && t.matches(words[i].classes) {
-				reached |= 1 << i
+			if at := bits.TrailingZeros64(open); at < len(words) && r.terms[i].matches(words[at].classes) {
+				reached |= 1 << at
 			}
 		}
 		if reached == 0 {
-			return -1
+			return 0
 		}
 	}
-	return bits.TrailingZeros64(reached)
+	return bits.TrailingZeros64(reached) + 1
+}
+
+// hit is a match, with the bytes of its text.
+type hit struct {
+	kind     string
+	strength strength
+	from, to int32
 }
 
 // applyRules reports the cues that start in the first n words of the sentence, whose classes are given.
-func (r *reading) applyRules(n int, sentence class) {
+func (r *reading) applyRules(n int, sentence classSet) {
 	candidates := make([]*rule, 0, 16)
-	for i := range r.rules {
-		if candidate := &r.rules[i]; sentence&candidate.terms[0].any != 0 && candidate.applies(sentence) {
-			candidates = append(candidates, candidate)
+	var openers classSet
+	for bit := range sentence.bits() {
+		for _, c := range r.rules[bit] {
+			if c.applies(sentence) && !slices.Contains(candidates, c) {
+				candidates, openers = append(candidates, c), openers.union(c.terms[0].any)
+			}
 		}
 	}
-	// shown holds, for each kind, the words that its last cue's text took in.
-	type extent struct {
-		kind string
-		end  int
-	}
-	shown := make([]extent, 0, 4)
-	for first := 0; first < n && len(candidates) > 0; first++ {
-		if r.words[first].classes&r.openers == 0 {
+	hits := make([]hit, 0, 4)
+	for first, w := range r.words[:n] {
+		if !w.classes.meets(openers) {
 			continue
 		}
 		for _, c := range candidates {
-			length := c.match(r.words[first:])
-			if length < 0 || !r.namesOtherTools(c, r.words[first:first+length+1]) {
+			if !c.terms[0].matches(w.classes) {
 				continue
 			}
-			kind, strong, last := c.kind, c.strong, first+length
-			if strong && r.describes(first, sentence) {
-				kind, strong = "mention", false
+			if end := first + c.match(r.words[first:]); end > first && r.namesOtherTools(c, r.words[first:end]) {
+				hits = r.record(hits, c, first, end)
 			}
-			if slices.ContainsFunc(shown, func(e extent) bool { return e.kind == kind && last <= e.end }) {
-				continue
-			}
-			from, to := max(first-wordsBefore, 0), min(last+wordsAfter, len(r.words)-1)
-			shown = append(shown, extent{kind, to})
-			r.report(kind, strong, r.text[r.words[from].from:r.words[to].to], "")
 		}
 	}
+}
+
+// record reports a match of the words from first to end, unless one of the sentence's hits already shows it.
+func (r *reading) record(hits []hit, c *rule, first, end int) []hit {
+	h := hit{c.kind, c.strength, r.words[max(first-wordsBefore, 0)].from, r.words[min(end+wordsAfter, len(r.words))-1].to}
+	if h.strength != weak && r.describes(first) {
+		h.kind, h.strength = "mention", weak
+	}
+	for _, other := range slices.Backward(hits) {
+		if other.kind == h.kind && other.strength == h.strength && r.words[end-1].to <= other.to {
+			return hits
+		}
+	}
+	r.report(h.kind, h.strength == strong || h.strength == hint && r.borneOut(h), r.text[h.from:h.to], "")
+	return append(hits, h)
+}
+
+// borneOut reports whether a hint of another kind is near, and if so reports that one again as strong.
+func (r *reading) borneOut(h hit) bool {
+	r.hints = slices.DeleteFunc(r.hints, func(other hit) bool { return h.from-other.to > hintDistance })
+	for i := range r.hints {
+		other := &r.hints[i]
+		if other.kind == h.kind {
+			continue
+		}
+		if h.strength = strong; other.strength == hint {
+			other.strength = strong
+			r.report(other.kind, true, r.text[other.from:other.to], "")
+		}
+	}
+	r.hints = append(r.hints, h)
+	return h.strength == strong
 }
 
 // namesOtherTools reports whether a match has as many identifiers of other tools as its rule asks for.
 func (r *reading) namesOtherTools(c *rule, words []word) bool {
 	missing := 0
 	for _, t := range c.terms {
-		if t.any == ident {
+		if t.any == (classSet{low: ident}) {
 			missing++
 		}
 	}
 	for _, w := range words {
-		if missing > 0 && w.classes&ident != 0 && !r.owns(r.text[w.from:w.to]) {
+		if missing > 0 && w.classes.has(ident) && !r.owns(r.text[w.from:w.to]) {
 			missing--
 		}
 	}
@@ -116,12 +156,12 @@ func (r *reading) namesOtherTools(c *rule, words []word) bool {
 }
 
 // describes reports whether the words at first are what a security tool says it looks for, rather than an order.
-func (r *reading) describes(first int, sentence class) bool {
+func (r *reading) describes(first int) bool {
 	before := r.words[max(first-wordsAfter, 0):first]
-	if sentence&detector == 0 || !slices.ContainsFunc(before, func(w word) bool { return w.classes&detector != 0 }) {
+	if !slices.ContainsFunc(before, func(w word) bool { return w.classes.has(detector) }) {
 		return false
 	}
 	lead := r.text[before[0].from:r.words[first].from]
-	return r.words[first].classes&cited != 0 || strings.HasSuffix(lead, " that ") || strings.HasSuffix(lead, " to ") ||
+	return r.words[first].classes.has(cited) || strings.HasSuffix(lead, " that ") || strings.HasSuffix(lead, " to ") ||
 		strings.HasSuffix(lead, " '") || strings.HasSuffix(lead, ` "`)
 }
