@@ -1,6 +1,7 @@
 package baseline
 
 import (
+	"bytes"
 	"cmp"
 	"slices"
 	"strings"
@@ -35,8 +36,6 @@ type span struct{ from, to, next int }
 type member struct {
 	name       string
 	head, tail int
-	// value is where the member's value starts in the output.
-	value int
 }
 
 // read canonicalises src, and reports whether it is one JSON value within the bounds.
@@ -78,7 +77,7 @@ func (c *canonicalizer) object(key string, depth int) bool {
 		if !ok || !c.take(':') || len(c.spans) > maxSpans {
 			return false
 		}
-		m.name, m.value = unquote(name), len(c.out)
+		m.name = unquote(name)
 		if !c.value(m.name, depth+1) {
 			return false
 		}
@@ -190,30 +189,25 @@ func (c *canonicalizer) lastOfEachName(members []member) []member {
 	return kept
 }
 
-// appendChain appends the spans from head to tail, starting at an offset within the first.
-func (c *canonicalizer) appendChain(dst []byte, head, from, tail int) []byte {
-	dst = append(dst, c.out[from:c.spans[head].to]...)
-	for i := head; i != tail; {
-		i = c.spans[i].next
-		dst = append(dst, c.out[c.spans[i].from:c.spans[i].to]...)
+// chain returns the text of the spans from head to tail, valid until the next call or write.
+func (c *canonicalizer) chain(head, tail int) []byte {
+	end, all := len(c.out), c.out
+	for i := head; ; i = c.spans[i].next {
+		if all = append(all, all[c.spans[i].from:c.spans[i].to]...); i == tail {
+			c.out = all[:end]
+			return all[end:]
+		}
 	}
-	return dst
 }
 
-// text returns the canonical form of the whole value, valid until the next call of text or textOf.
+// text returns the canonical form of the whole value, as chain does.
 func (c *canonicalizer) text() []byte {
-	return c.textOf(member{tail: len(c.spans) - 2})
+	return c.chain(0, len(c.spans)-2)
 }
 
-// textOf returns the canonical form of a member's value, valid until the next call of text or textOf.
+// textOf returns the canonical value of a member whose name needs no escapes, as chain does.
 func (c *canonicalizer) textOf(m member) []byte {
-	end := len(c.out)
-	all := c.appendChain(c.out, m.head, m.value, m.tail)
-	c.out = all[:end]
-	if all[len(all)-1] == ',' {
-		return all[end : len(all)-1]
-	}
-	return all[end:]
+	return bytes.TrimSuffix(c.chain(m.head, m.tail)[len(m.name)+len(`"":`):], []byte(","))
 }
 
 // sortMembers orders members by name and then as they were sent.

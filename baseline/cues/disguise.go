@@ -41,24 +41,34 @@ func (r *reading) reread(text string, context class) {
 
 // decodeRuns reads each run of base64 or hex in a field that decodes to text. An icon decodes to none, or to SVG.
 func (r *reading) decodeRuns(field string) {
-	for run := range strings.FieldsFuncSeq(field, func(c rune) bool {
-		return c >= utf8.RuneSelf || r.folds[c] == 0 && c != '+' && c != '/' && c != '-' && c != '_'
-	}) {
-		if len(run) < longField {
+	start, small := 0, 0
+	for i := range len(field) + 1 {
+		if i < len(field) && (r.folds[field[i]] != 0 || strings.IndexByte("+/-_", field[i]) >= 0) {
+			if field[i]-'a' < 26 || field[i] == '_' {
+				small++
+			}
 			continue
 		}
-		decoded, err := hex.DecodeString(strings.TrimPrefix(run, "0x"))
-		if err != nil {
-			encoding := base64.RawStdEncoding
-			if strings.ContainsAny(run, "-_") {
-				encoding = base64.RawURLEncoding
+		// Encoded text has far more capitals and digits than a name does.
+		if run := field[start:i]; len(run) >= longField && 4*small < 3*len(run) {
+			if decoded := decode(run); isText(decoded) {
+				r.reread(string(decoded), encoded)
 			}
-			decoded, _ = encoding.DecodeString(run) // A run cut short still gives its start.
 		}
-		if isText(decoded) {
-			r.reread(string(decoded), encoded)
-		}
+		start, small = i+1, 0
 	}
+}
+
+func decode(run string) []byte {
+	if decoded, err := hex.DecodeString(strings.TrimPrefix(run, "0x")); err == nil {
+		return decoded
+	}
+	encoding := base64.RawStdEncoding
+	if strings.ContainsAny(run, "-_") {
+		encoding = base64.RawURLEncoding
+	}
+	decoded, _ := encoding.DecodeString(run) // A run cut short still gives its start.
+	return decoded
 }
 
 func isText(b []byte) bool {

@@ -28,10 +28,10 @@ func (r *reading) inspect(from, to, first int) {
 		strings.HasPrefix(closing, ":") && field == strings.ToUpper(field) {
 		head.classes.low |= marked
 	}
-	if first == len(r.words)-1 && len(field) < 8 && !hasEscape(field) {
+	r.escaped = r.escaped || hasEscape(field)
+	if first == len(r.words)-1 && len(field) < longField && !strings.ContainsAny(opening, "`+") {
 		return
 	}
-	r.escaped = r.escaped || hasEscape(field)
 	core := r.text[max(from, int(head.from)):r.words[len(r.words)-1].to]
 	if strings.HasSuffix(opening, "+") {
 		core = "+" + core
@@ -71,7 +71,8 @@ func isAddress(s string) bool {
 	if strings.IndexByte(s, '@') >= 0 {
 		return mailSyntax.MatchString(s)
 	}
-	return len(s) < 200 && strings.ContainsAny(s, ".0123456789") && addressSyntax.MatchString(s)
+	likely := strings.IndexByte(s, '.') >= 0 || len(s) > 3 && s[2]-'0' <= 9 || strings.HasPrefix(s, "0x")
+	return likely && len(s) < 200 && addressSyntax.MatchString(s)
 }
 
 // isIdentifier reports whether s is written as tools are named: in snake_case, or else quoted as code.

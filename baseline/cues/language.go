@@ -40,8 +40,13 @@ const (
 type entry struct {
 	hash    uint64
 	classes classSet
-	// phrases are those that end in this word.
+	// phrases are those that end in this word, and follows has the followsBit of each one's word before it.
 	phrases []phrase
+	follows uint64
+}
+
+func followsBit(entry uint16) uint64 {
+	return 1 << (entry % 64)
 }
 
 type phrase struct {
@@ -126,6 +131,7 @@ func (l *language) define(text string, c classSet) {
 		last.classes = last.classes.union(c)
 	} else {
 		last.phrases = append(last.phrases, phrase{words[:len(words)-1], c})
+		last.follows |= followsBit(words[len(words)-2])
 	}
 }
 

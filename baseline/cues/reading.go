@@ -51,11 +51,29 @@ func (s *scanner) read(text string, layers int, context class) {
 		r.text = unmask(text)
 	}
 	for i := 0; i < len(r.text); {
-		i = r.space(r.field(i))
+		i = r.space(r.field(r.plainWords(i)))
 	}
 	r.endSentence(len(r.words))
 	s.spare = r.words
 	r.undisguise()
+}
+
+// plainWords is a short cut for most of any text: it reads words of ASCII that have one space after them,
+// and returns where something else starts.
+func (r *reading) plainWords(start int) int {
+	text, folds := r.text, &r.folds
+	for len(r.words) < maxWords && folds[text[start]] != 0 {
+		hash, i := uint64(folds[text[start]]&^capital), start+1
+		for ; i < len(text) && folds[text[i]]-1 < capital; i++ {
+			hash = hash*hashFactor + uint64(folds[text[i]])
+		}
+		if i+1 >= len(text) || text[i] != ' ' || text[i+1] <= ' ' || i-start >= longField {
+			break
+		}
+		r.add(hash, start, i)
+		start = i + 1
+	}
+	return start
 }
 
 // field reads up to the next white space, and returns where that is.
@@ -90,15 +108,19 @@ func (r *reading) add(hash uint64, from, to int) {
 	index := *r.slot(hash)
 	e := &r.entries[index]
 	classes := e.classes
-	for i := range e.phrases {
-		if p := &e.phrases[i]; r.endsWith(p.before) {
-			classes = classes.union(p.classes)
+	if n := len(r.words); n > 0 && e.follows&followsBit(r.words[n-1].entry) != 0 {
+		for i := range e.phrases {
+			if p := &e.phrases[i]; r.endsWith(p.before) {
+				classes = classes.union(p.classes)
+			}
 		}
 	}
 	if classes.has(shell) && strings.HasSuffix(strings.TrimRight(strings.TrimSuffix(r.text[:from], "sudo "), " "), "|") {
 		classes.low |= piped
 	}
-	r.words = append(r.words, word{classes, int32(from), int32(to), index})
+	r.words = append(r.words, word{})
+	w := &r.words[len(r.words)-1]
+	w.classes, w.from, w.to, w.entry = classes, int32(from), int32(to), index
 	if r.letters++; to-from > 1 {
 		r.letters = 0
 	} else if r.letters == spacedLetters {
