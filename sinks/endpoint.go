@@ -1,0 +1,208 @@
+package sinks
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"net"
+	"net/http"
+	"net/http/cookiejar"
+	"net/url"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/klauspost/compress/gzip"
+)
+
+const (
+	// DialTimeout bounds the making of a connection.
+	DialTimeout = 5 * time.Second
+	// RequestTimeout bounds one request and its reply.
+	RequestTimeout = 30 * time.Second
+
+	maxReply      = 16 << 20
+	maxExcerpt    = 300
+	maxRetryAfter = 5 * time.Minute
+)
+
+// HTTP describes a service with one or more equivalent base URLs.
+type HTTP struct {
+	URLs  []*url.URL
+	Proxy string
+	TLS   TLS
+	// Scheme and Credential make the Authorization header. Without them, a URL's user and password do.
+	Scheme, Credential string
+}
+
+// Endpoint talks to one of a service's URLs at a time, and keeps credentials out of its errors.
+type Endpoint struct {
+	service HTTP
+	current int
+	client  http.Client
+	zipper  *gzip.Writer
+}
+
+// ParseURLs checks the values of the setting named key. Its errors do not repeat them, since they may hold a password.
+func ParseURLs(key string, values []string) ([]*url.URL, error) {
+	urls := make([]*url.URL, len(values))
+	for i, value := range values {
+		u, err := url.Parse(strings.TrimSpace(value))
+		if err != nil || u.Hostname() == "" || (u.Scheme != "http" && u.Scheme != "https") {
+			return nil, fmt.Errorf("--%s must look like https://HOST:PORT", key)
+		}
+		u.Path, u.RawPath = strings.TrimRight(u.Path, "/"), ""
+		urls[i] = u
+	}
+	return urls, nil
+}
+
+// BasicCredential is the credential of the Basic scheme.
+func BasicCredential(user, password string) string {
+	return base64.StdEncoding.EncodeToString([]byte(user + ":" + password))
+}
+
+// NewEndpoint does not connect. It starts at a random URL, which spreads a fleet over all of them.
+func NewEndpoint(service HTTP) (*Endpoint, error) {
+	tlsConfig, err := service.TLS.Load()
+	if err != nil {
+		return nil, err
+	}
+	transport := &http.Transport{
+		Proxy:               http.ProxyFromEnvironment,
+		DialContext:         (&net.Dialer{Timeout: DialTimeout}).DialContext,
+		TLSClientConfig:     tlsConfig,
+		TLSHandshakeTimeout: 2 * DialTimeout,
+		// A busy Splunk closes idle connections after 12 seconds.
+		IdleConnTimeout: 10 * time.Second,
+	}
+	if service.Proxy != "" {
+		proxy, err := url.Parse(service.Proxy)
+		if err != nil || proxy.Host == "" {
+			return nil, fmt.Errorf("--%s-proxy must look like http://HOST:PORT", service.TLS.Prefix)
+		}
+		transport.Proxy = http.ProxyURL(proxy)
+	}
+	// Load balancers use cookies to bring a question about an acknowledgement to the indexer that knows.
+	jar, err := cookiejar.New(nil)
+	return &Endpoint{service: service, current: rand.IntN(len(service.URLs)), client: http.Client{
+		Transport: transport, Jar: jar, Timeout: RequestTimeout,
+		// A redirect would carry the credential and the events to a place that nobody configured.
+		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+	}}, err
+}
+
+// Target lists the URLs without their credentials and queries.
+func (e *Endpoint) Target() string {
+	names := make([]string, len(e.service.URLs))
+	for i, u := range e.service.URLs {
+		names[i] = public(u)
+	}
+	return strings.Join(names, ",")
+}
+
+func public(u *url.URL) string {
+	return (&url.URL{Scheme: u.Scheme, Host: u.Host, Path: u.Path}).String()
+}
+
+// FailOver moves to the next URL if the error is the service's fault, and returns the error.
+func (e *Endpoint) FailOver(err error) error {
+	if err != nil && !errors.Is(err, ErrRefused) {
+		e.current = (e.current + 1) % len(e.service.URLs)
+	}
+	return err
+}
+
+func (e *Endpoint) authorization() (scheme, credential string) {
+	if user := e.service.URLs[e.current].User; user != nil && e.service.Credential == "" {
+		password, _ := user.Password()
+		return "Basic", BasicCredential(user.Username(), password)
+	}
+	return e.service.Scheme, e.service.Credential
+}
+
+// Perform sends a request whose path is relative to the current URL.
+func (e *Endpoint) Perform(req *http.Request) (*http.Response, error) {
+	base := e.service.URLs[e.current]
+	req.URL = &url.URL{Scheme: base.Scheme, Host: base.Host, Path: base.Path + req.URL.Path,
+		RawQuery: strings.Trim(base.RawQuery+"&"+req.URL.RawQuery, "&")}
+	req.Host = base.Host
+	req.Header.Set("User-Agent", "mcptap")
+	if scheme, credential := e.authorization(); credential != "" {
+		req.Header.Set("Authorization", scheme+" "+credential)
+	}
+	res, err := e.client.Do(req)
+	if withURL, ok := errors.AsType[*url.Error](err); ok {
+		if errors.Is(err, http.ErrSchemeMismatch) {
+			return nil, fmt.Errorf("%w: %s does not speak TLS; check the scheme and the port", ErrConfig, base.Host)
+		}
+		return nil, ConnectionFault(e.service.TLS.Prefix, fmt.Errorf("%s: %w", base.Host, withURL.Err))
+	}
+	return res, err
+}
+
+// Gzip compresses a request body into a buffer of its own, which net/http may still be reading after an early reply.
+func (e *Endpoint) Gzip(body []byte) io.Reader {
+	zipped := bytes.NewBuffer(make([]byte, 0, len(body)/8))
+	if e.zipper == nil {
+		e.zipper, _ = gzip.NewWriterLevel(nil, gzip.BestSpeed)
+	}
+	e.zipper.Reset(zipped)
+	// Writing to memory cannot fail.
+	_, _ = e.zipper.Write(body)
+	_ = e.zipper.Close()
+	return zipped
+}
+
+// Close drops the connections.
+func (e *Endpoint) Close() error {
+	e.client.CloseIdleConnections()
+	return nil
+}
+
+// Reply is an HTTP response, read whole.
+type Reply struct {
+	Status int
+	Header http.Header
+	Body   []byte
+}
+
+// ReadReply reads and closes a response's body.
+func ReadReply(status int, header http.Header, body io.ReadCloser) (Reply, error) {
+	defer body.Close()
+	data, err := io.ReadAll(io.LimitReader(body, maxReply))
+	if err != nil {
+		return Reply{}, fmt.Errorf("the reply was cut short: %w", err)
+	}
+	return Reply{status, header, data}, nil
+}
+
+// Quote makes the service's words fit for a log: short, printable, and without a credential that they may echo.
+func (e *Endpoint) Quote(text string) string {
+	if _, credential := e.authorization(); credential != "" {
+		text = strings.ReplaceAll(text, credential, "[hidden]")
+	}
+	return strconv.Quote(text[:min(len(text), maxExcerpt)])
+}
+
+// Fault classifies an unwanted reply by its status, in which any proxy on the way has a say.
+// The service's own message is optional, and fix says what to check if the configuration is to blame.
+func (e *Endpoint) Fault(r Reply, message, fix string) error {
+	reply := fmt.Sprintf("%s answered HTTP %d %s", e.service.URLs[e.current].Host, r.Status, e.Quote(cmp.Or(message, string(r.Body))))
+	switch {
+	case r.Status == http.StatusRequestEntityTooLarge:
+		return fmt.Errorf("%w: %s", ErrRefused, reply)
+	case r.Status == http.StatusRequestTimeout, r.Status == http.StatusTooManyRequests, r.Status >= 500:
+		seconds, _ := strconv.ParseUint(r.Header.Get("Retry-After"), 10, 16)
+		return &BusyError{Reply: reply, RetryAfter: min(time.Duration(seconds)*time.Second, maxRetryAfter)}
+	case r.Status/100 == 3:
+		if to, err := url.Parse(r.Header.Get("Location")); err == nil {
+			reply = fmt.Sprintf("%s redirects to %s, and redirects are not followed", e.service.URLs[e.current].Host, e.Quote(public(to)))
+		}
+	}
+	return fmt.Errorf("%w: %s; %s", ErrConfig, reply, fix)
+}

@@ -1,0 +1,78 @@
+package hec
+
+import (
+	"cmp"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"mcptap/sinks"
+)
+
+const defaultIndex = "mcp"
+
+// Config says how to reach the HTTP Event Collector.
+type Config struct {
+	URLs       []string      `key:"hec-url" help:"Splunk HEC URL; with several, the next takes over when one fails"`
+	Token      string        `key:"hec-token" help:"HEC token" secret:"true"`
+	TokenFile  string        `key:"hec-token-file" help:"File that holds the HEC token"`
+	Index      string        `key:"hec-index" help:"Splunk index; empty for the token's default"`
+	Indexes    []string      `key:"hec-environment-index" help:"ENVIRONMENT=INDEX; unless given, dev goes to the index plus _dev"`
+	Ack        bool          `key:"hec-ack" help:"Keep events until the indexers acknowledge them"`
+	AckTimeout time.Duration `key:"hec-ack-timeout" help:"Send again what the indexers have not acknowledged in this time"`
+	CAFile     string        `key:"hec-ca-file" help:"PEM file of the CA that signed HEC's certificate"`
+	CertFile   string        `key:"hec-cert-file" help:"PEM client certificate for HEC"`
+	KeyFile    string        `key:"hec-key-file" help:"PEM key of that certificate"`
+	SkipVerify bool          `key:"hec-insecure-skip-verify" help:"Accept any certificate from HEC"`
+	Proxy      string        `key:"hec-proxy" help:"Proxy URL for HEC, in place of HTTPS_PROXY"`
+}
+
+// DefaultConfig has no URL, so the sink is off.
+func DefaultConfig() Config {
+	return Config{Index: defaultIndex, AckTimeout: 5 * time.Minute}
+}
+
+// Files lists the files that New reads, some of them unset.
+func (c Config) Files() []string { return []string{c.TokenFile, c.CAFile, c.CertFile, c.KeyFile} }
+
+// Envelope wraps events in HEC's metadata.
+type Envelope struct {
+	index         string
+	byEnvironment map[string]string
+}
+
+// NewEnvelope uses only the configuration's indexes.
+func NewEnvelope(cfg Config) (*Envelope, error) {
+	v := &Envelope{cfg.Index, map[string]string{"dev": cmp.Or(cfg.Index, defaultIndex) + "_dev"}}
+	for _, pair := range cfg.Indexes {
+		environment, index, _ := strings.Cut(pair, "=")
+		if environment, index = strings.TrimSpace(environment), strings.TrimSpace(index); environment == "" || index == "" {
+			return nil, fmt.Errorf("--hec-environment-index: %q is not ENVIRONMENT=INDEX", pair)
+		}
+		v.byEnvironment[environment] = index
+	}
+	return v, nil
+}
+
+func (v *Envelope) indexOf(e sinks.Event) string {
+	return cmp.Or(v.byEnvironment[string(e.Environment())], v.index)
+}
+
+// Append is a sinks.Format.
+func (v *Envelope) Append(b []byte, e sinks.Event) ([]byte, error) {
+	at, err := e.Time()
+	if err != nil {
+		return b, fmt.Errorf("%w: %w", sinks.ErrRefused, err)
+	}
+	b = strconv.AppendFloat(append(b, `{"time":`...), float64(max(at.UnixMicro(), 0))/1e6, 'f', 6, 64)
+	// Quoting fails only on invalid UTF-8, which it replaces.
+	b, _ = jsontext.AppendQuote(append(b, `,"host":`...), e.Instance())
+	b, _ = jsontext.AppendQuote(append(b, `,"source":"mcptap","sourcetype":`...), "mcp:"+e.Type())
+	if index := v.indexOf(e); index != "" {
+		b, _ = jsontext.AppendQuote(append(b, `,"index":`...), index)
+	}
+	return append(append(append(b, `,"event":`...), e...), '}'), nil
+}

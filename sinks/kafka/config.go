@@ -1,0 +1,110 @@
+package kafka
+
+import (
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net"
+	"regexp"
+	"strings"
+	"time"
+
+	kafkago "github.com/segmentio/kafka-go"
+	"github.com/segmentio/kafka-go/sasl"
+	"github.com/segmentio/kafka-go/sasl/plain"
+	"github.com/segmentio/kafka-go/sasl/scram"
+
+	"mcptap/sinks"
+)
+
+// Config says how to reach Kafka, and what to write there.
+type Config struct {
+	Brokers      []string `key:"kafka-brokers" help:"Kafka brokers, as HOST:PORT"`
+	Topic        string   `key:"kafka-topic" help:"Kafka topic for events"`
+	Format       string   `key:"kafka-format" help:"Record values: flat, ecs, or hec for Splunk Connect for Kafka"`
+	Compression  string   `key:"kafka-compression" help:"none, gzip, snappy, lz4 or zstd"`
+	TLS          bool     `key:"kafka-tls" help:"Use TLS, as any Kafka certificate setting also does"`
+	CAFile       string   `key:"kafka-ca-file" help:"PEM file of the CA that signed the brokers' certificates"`
+	CertFile     string   `key:"kafka-cert-file" help:"PEM client certificate for Kafka"`
+	KeyFile      string   `key:"kafka-key-file" help:"PEM key of that certificate"`
+	SkipVerify   bool     `key:"kafka-insecure-skip-verify" help:"Accept any certificate from the brokers"`
+	SASL         string   `key:"kafka-sasl" help:"SASL mechanism: plain, scram-sha-256 or scram-sha-512"`
+	Username     string   `key:"kafka-username" help:"SASL user"`
+	Password     string   `key:"kafka-password" help:"SASL password" secret:"true"`
+	PasswordFile string   `key:"kafka-password-file" help:"File that holds the SASL password"`
+}
+
+// DefaultConfig has no broker, so the sink is off.
+func DefaultConfig() Config {
+	return Config{Topic: "mcptap", Format: "flat", Compression: "snappy"}
+}
+
+// Files lists the files that Security reads, some of them unset.
+func (c Config) Files() []string { return []string{c.PasswordFile, c.CAFile, c.CertFile, c.KeyFile} }
+
+// Security returns what a producer or a consumer needs to be let in. Either may be nil.
+func (c Config) Security() (*tls.Config, sasl.Mechanism, error) {
+	mechanism, err := c.mechanism()
+	if err != nil {
+		return nil, nil, err
+	}
+	if !c.TLS && !c.SkipVerify && c.CAFile+c.CertFile+c.KeyFile == "" {
+		return nil, mechanism, nil
+	}
+	tlsConfig, err := sinks.TLS{Prefix: "kafka", CAFile: c.CAFile, CertFile: c.CertFile, KeyFile: c.KeyFile, SkipVerify: c.SkipVerify}.Load()
+	return tlsConfig, mechanism, err
+}
+
+func (c Config) mechanism() (sasl.Mechanism, error) {
+	if c.SASL == "" && c.Username == "" {
+		return nil, nil
+	}
+	password, err := sinks.Secret("kafka-password", c.Password, c.PasswordFile)
+	if err != nil {
+		return nil, err
+	}
+	if c.Username == "" || password == "" {
+		return nil, errors.New("SASL needs --kafka-username, and MCPTAP_KAFKA_PASSWORD or --kafka-password-file")
+	}
+	var hash scram.Algorithm
+	switch strings.ToLower(c.SASL) {
+	case "plain":
+		return plain.Mechanism{Username: c.Username, Password: password}, nil
+	case "scram-sha-256":
+		hash = scram.SHA256
+	case "scram-sha-512":
+		hash = scram.SHA512
+	default:
+		return nil, fmt.Errorf("--kafka-sasl is %q, and must be plain, scram-sha-256 or scram-sha-512", c.SASL)
+	}
+	mechanism, err := scram.Mechanism(hash, c.Username, password)
+	if err != nil {
+		// The library's error quotes the password.
+		return nil, errors.New("the Kafka user or password has a character that SCRAM forbids")
+	}
+	return mechanism, nil
+}
+
+var topicName = regexp.MustCompile(`^[\w.-]+$`)
+
+// Client checks the settings and returns a client with a *kafkago.Transport of its own, which has not yet connected.
+func (c Config) Client() (*kafkago.Client, error) {
+	for _, broker := range c.Brokers {
+		if _, _, err := net.SplitHostPort(broker); strings.ContainsAny(broker, "/@") || (err != nil && strings.Contains(broker, ":")) {
+			return nil, errors.New("--kafka-brokers must be HOST:PORT, with no scheme and no user")
+		}
+	}
+	if !topicName.MatchString(c.Topic) {
+		return nil, fmt.Errorf("--kafka-topic is %q, and must be letters, digits, '.', '_' and '-'", c.Topic)
+	}
+	tlsConfig, mechanism, err := c.Security()
+	if err != nil {
+		return nil, err
+	}
+	return &kafkago.Client{Addr: kafkago.TCP(c.Brokers...), Timeout: sinks.RequestTimeout, Transport: &kafkago.Transport{
+		ClientID: "mcptap", TLS: tlsConfig, SASL: mechanism, DialTimeout: sinks.DialTimeout,
+	}}, nil
+}
+
+// metadataTTL is long so that an idle tap stays idle; any fault fetches the metadata anew.
+const metadataTTL = 5 * time.Minute

@@ -1,0 +1,300 @@
+package outputs
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/cenkalti/backoff/v5"
+
+	"mcptap/sinks"
+	"mcptap/sinks/spool"
+)
+
+// A command that must end gives a sink up after this long without progress.
+const (
+	configPatience      = 2 * time.Second
+	unreachablePatience = 4 * time.Second
+	transientPatience   = 30 * time.Second
+)
+
+const (
+	firstRetry = 100 * time.Millisecond
+	maxRetry   = 15 * time.Second
+	// maxHurriedRetry applies where someone is waiting for the result.
+	maxHurriedRetry = time.Second
+	leasePoll       = 10 * time.Millisecond
+	remindEvery     = 5 * time.Minute
+)
+
+var errIdle = errors.New("nothing to send")
+
+// courier takes one sink its events, and owns the retries.
+type courier struct {
+	route
+	d      *Delivery
+	bit    sinkSet
+	target string
+	queue  string
+	// wake announces events, and retry cuts a pause short.
+	wake, retry signal
+
+	sink        target
+	filesDigest [sha256.Size]byte
+	// The parcel in hand from the spool, and the batches in hand from memory, each with what is left of it.
+	parcel                *spool.Parcel
+	batches               []*batch
+	parcelLeft, batchLeft work
+	failures              int
+	failingSince          time.Time
+	loggedAt              time.Time
+
+	// Delivery's lock guards these.
+	delivered, refused, abandoned uint64
+	lastError, lastRefusal        error
+	gaveUp                        bool
+}
+
+func (d *Delivery) addCourier(r route) *courier {
+	c := &courier{route: r, d: d, bit: 1 << len(d.couriers), wake: newSignal(), retry: newSignal()}
+	d.couriers = append(d.couriers, c)
+	return c
+}
+
+// connect makes the sink, and makes it anew when a token or a certificate has been rotated.
+func (c *courier) connect() error {
+	var contents []byte
+	for _, path := range c.files {
+		if path != "" {
+			// A file that cannot be read counts as changed, and then open says what is wrong with it.
+			data, _ := os.ReadFile(path)
+			contents = append(contents, data...)
+		}
+	}
+	digest := sha256.Sum256(contents)
+	if c.sink != nil && digest == c.filesDigest {
+		return nil
+	}
+	sink, err := c.open()
+	if err != nil {
+		return err
+	}
+	if c.sink == nil {
+		c.target, c.queue = sink.Target(), spool.QueueName(c.name, sink.Target())
+	} else {
+		c.sink.Close()
+	}
+	c.sink, c.filesDigest = sink, digest
+	return nil
+}
+
+func (c *courier) run(ctx context.Context) {
+	defer func() { c.sink.Close() }()
+	pauses := backoff.ExponentialBackOff{InitialInterval: firstRetry, MaxInterval: maxRetry, Multiplier: 2, RandomizationFactor: 0.5}
+	poll := leasePoll
+	for {
+		if c.failures == 0 {
+			c.failingSince = time.Now()
+		}
+		err := c.turn(ctx)
+		switch {
+		case ctx.Err() != nil:
+			return
+		case errors.Is(err, spool.ErrLeased):
+			sleep(ctx, poll, c.retry)
+			poll = min(poll+leasePoll, maxHurriedRetry)
+			continue
+		case errors.Is(err, errIdle):
+			c.mended()
+			sleep(ctx, idleWake, c.wake)
+		case err != nil:
+			if c.failures == 0 {
+				pauses.Reset()
+			}
+			pause, giveUp := c.failed(err, pauses.NextBackOff())
+			if giveUp {
+				return
+			}
+			sleep(ctx, pause, c.retry)
+		}
+		poll = leasePoll
+	}
+}
+
+// turn sends one parcel: from the spool, which has the older events, or else from memory.
+func (c *courier) turn(ctx context.Context) error {
+	var writes uint64
+	var hurry bool
+	c.d.update(func() { writes, hurry = c.d.stored.writes, c.d.closing && !c.d.opts.Wait })
+	spoolErr := errIdle
+	if c.d.spool != nil {
+		var sendErr error
+		if sendErr, spoolErr = c.fromSpool(ctx, hurry); spoolErr == nil {
+			return sendErr
+		}
+	}
+	var batches []*batch
+	c.d.update(func() {
+		// A write since the spool was read may have put older events there.
+		if c.d.fromMemory() && writes == c.d.stored.writes {
+			batches = c.d.claim(c.bit, c.batches)
+		}
+	})
+	if len(batches) == 0 {
+		return spoolErr
+	}
+	if !slices.Equal(batches, c.batches) {
+		var events []sinks.Event
+		for _, b := range batches {
+			events = b.AppendEvents(events)
+		}
+		c.batches, c.batchLeft = batches, work{events}
+	}
+	err := c.send(ctx, &c.batchLeft)
+	c.d.update(func() {
+		for _, b := range batches {
+			c.d.release(b, c.bit, err == nil)
+		}
+	})
+	c.d.toStore.send()
+	return err
+}
+
+// fromSpool holds the lease for one attempt only, so that a process with a wrong token does not block one with the right token.
+func (c *courier) fromSpool(ctx context.Context, hurry bool) (sendErr, spoolErr error) {
+	lease, err := c.d.spool.Lease(c.queue)
+	if lease == nil {
+		return nil, cmp.Or(err, errIdle)
+	}
+	defer lease.Release()
+	parcel, err := lease.Read(c.parcel, hurry)
+	if err != nil {
+		return nil, err
+	}
+	if parcel != c.parcel {
+		c.parcel, c.parcelLeft = parcel, work{parcel.Events}
+	}
+	if err := c.send(ctx, &c.parcelLeft); err != nil {
+		return err, nil
+	}
+	if err := lease.Acknowledge(parcel); err != nil {
+		return nil, err
+	}
+	c.parcel, c.parcelLeft = nil, nil
+	return nil, nil
+}
+
+// failed records a fault, and decides how long to pause or to give up.
+func (c *courier) failed(err error, pause time.Duration) (_ time.Duration, giveUp bool) {
+	c.failures++
+	c.d.update(func() {
+		if c.d.opts.Wait || c.d.closing {
+			pause = min(pause, maxHurriedRetry)
+			giveUp = c.failures >= c.addresses && time.Since(c.failingSince) >= c.patience(err)
+		}
+		c.lastError, c.gaveUp = err, giveUp
+		if giveUp {
+			c.d.offerMemory()
+		}
+	})
+	if time.Since(c.loggedAt) >= remindEvery && c.failures > 1 {
+		c.loggedAt = time.Now()
+		log := c.d.opts.Log.Warn()
+		if errors.Is(err, sinks.ErrConfig) {
+			log = c.d.opts.Log.Error()
+		}
+		log.Str("sink", c.name).Err(err).Msg("cannot deliver; trying again")
+	}
+	if busy, ok := errors.AsType[*sinks.BusyError](err); ok && busy.RetryAfter > pause {
+		if pause = busy.RetryAfter; c.d.opts.Wait {
+			pause = min(pause, transientPatience)
+		}
+	}
+	return pause, giveUp
+}
+
+// patience is short for a sink that never took a connection, and long for one that is restarting.
+func (c *courier) patience(err error) time.Duration {
+	switch {
+	case errors.Is(err, sinks.ErrConfig):
+		return configPatience
+	case errors.Is(err, sinks.ErrUnreachable) && (c.delivered == 0 || !c.d.opts.Wait):
+		return unreachablePatience
+	}
+	return transientPatience
+}
+
+// mended ends a run of failures.
+func (c *courier) mended() {
+	if c.failures > 0 {
+		if c.loggedAt.After(c.failingSince) {
+			c.d.opts.Log.Info().Str("sink", c.name).Msg("delivering again")
+		}
+		c.d.update(func() { c.lastError = nil })
+	}
+	c.failures, c.failingSince = 0, time.Now()
+}
+
+// work is what is left of a parcel, as a stack of groups that are each sent on their own.
+type work [][]sinks.Event
+
+// send works through the groups until one meets a fault. A refused group is halved until the events to blame stand alone.
+func (c *courier) send(ctx context.Context, w *work) error {
+	if err := c.connect(); err != nil {
+		return fmt.Errorf("%w: %w", sinks.ErrConfig, err)
+	}
+	for len(*w) > 0 {
+		group := (*w)[len(*w)-1]
+		var result sorted
+		if len(group) > 0 {
+			result = sortOut(group, c.sink.Send(ctx, group))
+		}
+		if delivered := len(group) - len(result.again) - len(result.refused); delivered > 0 {
+			c.mended()
+			c.d.update(func() { c.delivered += uint64(delivered) })
+		}
+		if len(group) == 1 && result.refusal != nil {
+			if err := c.deadLetter(group[0], result.refusal); err != nil {
+				return err
+			}
+			c.mended()
+			result.refused = nil
+		}
+		half := len(result.refused) / 2
+		*w = append((*w)[:len(*w)-1], result.refused[half:], result.refused[:half], result.again)
+		*w = slices.DeleteFunc(*w, func(group []sinks.Event) bool { return len(group) == 0 })
+		if result.fault != nil {
+			return result.fault
+		}
+	}
+	return nil
+}
+
+// sorted is the events that a Send left unacknowledged, and an error for each lot.
+type sorted struct {
+	again, refused []sinks.Event
+	fault, refusal error
+}
+
+func sortOut(events []sinks.Event, err error) (s sorted) {
+	if err == nil {
+		return s
+	}
+	outcomes, _ := errors.AsType[sinks.Outcomes](err)
+	for i, e := range events {
+		if outcomes != nil {
+			err = outcomes[i]
+		}
+		if errors.Is(err, sinks.ErrRefused) {
+			s.refused, s.refusal = append(s.refused, e), err
+		} else if err != nil {
+			s.again, s.fault = append(s.again, e), cmp.Or(s.fault, err)
+		}
+	}
+	return s
+}

@@ -1,0 +1,122 @@
+package outputs
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+)
+
+// Stats are totals since Open.
+type Stats struct {
+	// SpoolDepth is the number of events that the sink furthest behind waits for.
+	SpoolDepth uint64
+	SpoolBytes uint64
+	// SpoolError is empty while the spool works.
+	SpoolError string
+	Sinks      []SinkStats
+	Discards   map[string]uint64
+}
+
+// SinkStats are one sink's totals.
+type SinkStats struct {
+	// Name is file, hec, kafka, elastic or stdout, and Target the place, with no secret in it.
+	Name, Target                     string
+	Delivered, Pending, DeadLettered uint64
+	// LastError is empty while the sink works.
+	LastError string
+}
+
+// Stats does not wait for the disk or the network.
+func (d *Delivery) Stats() Stats {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	stats := Stats{Discards: maps.Clone(d.losses.totals), SpoolError: text(d.stored.err)}
+	for _, c := range d.couriers {
+		s := SinkStats{c.name, c.target, c.delivered, d.owed(c.bit) + c.abandoned, c.refused, text(c.lastError)}
+		if d.spool != nil {
+			status := d.spool.Status()
+			s.Pending, stats.SpoolBytes = s.Pending+status.Queues[c.queue].Pending, uint64(status.Bytes)
+		}
+		stats.Sinks, stats.SpoolDepth = append(stats.Sinks, s), max(stats.SpoolDepth, s.Pending)
+	}
+	return stats
+}
+
+func text(err error) string {
+	if err == nil {
+		return ""
+	}
+	return err.Error()
+}
+
+// Appended is the number of events so far, loss events included. It is the scale of Durable and Acknowledged.
+func (d *Delivery) Appended() uint64 {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.appended
+}
+
+// Durable is how many of the first events are in the spool, delivered, or counted as lost.
+// It stops for good before a drift event that was lost without reaching the spool.
+func (d *Delivery) Durable() uint64 {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.durable()
+}
+
+// Acknowledged is how many of the first events no sink waits for any more.
+func (d *Delivery) Acknowledged() uint64 {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	acknowledged := d.durable()
+	if len(d.stored.marks) > 0 {
+		head := d.head()
+		for _, m := range d.stored.marks {
+			if m.last >= head {
+				acknowledged = min(acknowledged, m.before)
+			}
+		}
+	}
+	return acknowledged
+}
+
+// Err is not nil once appending is in vain: every sink was given up, and there is no room to keep events for them.
+func (d *Delivery) Err() error {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	for _, c := range d.couriers {
+		if !c.gaveUp || !d.fromMemory() {
+			return nil
+		}
+	}
+	return d.remainder()
+}
+
+var errOutOfTime = errors.New("there was no time left to send them")
+
+// remainder says, for each sink, what it has not received and why.
+func (d *Delivery) remainder() error {
+	var problems []error
+	for _, c := range d.couriers {
+		report := func(events uint64, fate string, why error) {
+			if events == 1 {
+				problems = append(problems, fmt.Errorf("%s %s: 1 event %s: %w", c.name, c.target, fate, why))
+			} else if events > 1 {
+				problems = append(problems, fmt.Errorf("%s %s: %d events %s: %w", c.name, c.target, events, fate, why))
+			}
+		}
+		why := cmp.Or(c.lastError, errOutOfTime)
+		report(d.spooled(c), "not delivered, kept in "+d.opts.StateDir+" for the next run", why)
+		if d.stored.err != nil {
+			why = fmt.Errorf("%w; %w", why, d.stored.err)
+		}
+		report(d.owed(c.bit)+c.abandoned, "not delivered and not kept", why)
+		if path := c.deadLetterPath(); path == "" {
+			report(c.refused, "set aside and not kept", c.lastRefusal)
+		} else if d.opts.Wait {
+			report(c.refused, "set aside in "+path, c.lastRefusal)
+		}
+	}
+	return errors.Join(problems...)
+}

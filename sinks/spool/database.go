@@ -1,0 +1,294 @@
+package spool
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net/url"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/gofrs/flock"
+	"modernc.org/sqlite"
+	sqlite3 "modernc.org/sqlite/lib"
+)
+
+const (
+	format = 1
+	// lockWait bounds the wait for another process.
+	lockWait = 5 * time.Second
+	// journalReserve is written ahead, so that acknowledgements, which free the space, need none on a full disk.
+	journalReserve = 256 << 10
+)
+
+// schema gives each queue a row for each batch that its sink is owed, and deletes a batch with its last such row.
+// Ids start from the clock, so that they still rise after a damaged file is replaced.
+const schema = `
+CREATE TABLE counter (last INTEGER NOT NULL);
+INSERT INTO counter VALUES (unixepoch() * 2000000);
+CREATE TABLE batches (id INTEGER PRIMARY KEY, rank INTEGER NOT NULL, events INTEGER NOT NULL, size INTEGER NOT NULL, data BLOB NOT NULL);
+CREATE INDEX eviction ON batches (rank, id);
+CREATE TABLE queues (name TEXT PRIMARY KEY, pending INTEGER NOT NULL, used_at INTEGER NOT NULL) WITHOUT ROWID;
+CREATE TABLE owed (queue TEXT, batch INTEGER, events INTEGER NOT NULL, PRIMARY KEY (queue, batch)) WITHOUT ROWID;
+CREATE INDEX owners ON owed (batch);
+CREATE TRIGGER added AFTER INSERT ON owed BEGIN
+	INSERT INTO queues VALUES (new.queue, new.events, unixepoch())
+	ON CONFLICT DO UPDATE SET pending = pending + new.events, used_at = unixepoch();
+END;
+CREATE TRIGGER settled AFTER DELETE ON owed BEGIN
+	UPDATE queues SET pending = pending - old.events WHERE name = old.queue;
+	DELETE FROM batches WHERE id = old.batch AND NOT EXISTS (SELECT 1 FROM owed WHERE batch = old.batch);
+END;`
+
+func (s *Spool) path(name string) string { return filepath.Join(s.cfg.Dir, name) }
+func (s *Spool) file() string            { return s.path("spool.db") }
+
+// connect uses a rollback journal, because a write-ahead log on a full disk can be neither added to nor emptied.
+func connect(path string) (*sql.DB, error) {
+	db, err := sql.Open("sqlite", "file:"+(&url.URL{Path: filepath.ToSlash(path)}).EscapedPath()+"?"+url.Values{
+		"_txlock": {"immediate"},
+		"_pragma": {
+			fmt.Sprintf("busy_timeout(%d)", lockWait.Milliseconds()), fmt.Sprintf("journal_size_limit(%d)", 4*journalReserve),
+			"journal_mode(persist)", "temp_store(memory)", "cache_size(-1024)", "cell_size_check(on)",
+		},
+	}.Encode())
+	if err == nil {
+		db.SetMaxOpenConns(1)
+	}
+	return db, err
+}
+
+// transact runs work on the file that has the spool's name now, and replaces that file if it proves damaged.
+func (s *Spool) transact(readOnly bool, work func(*sql.Tx) error) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.closed {
+		return fs.ErrClosed
+	}
+	attempt := func() error {
+		if !s.isCurrent() {
+			if err := s.exclusively(s.open); err != nil {
+				return err
+			}
+		}
+		return s.commit(readOnly, work)
+	}
+	err := attempt()
+	if code := sqliteCode(err); code == sqlite3.SQLITE_CORRUPT || code == sqlite3.SQLITE_NOTADB || code == sqlite3.SQLITE_ERROR {
+		cause := err
+		if err = s.exclusively(func() error { return s.replace(cause) }); err == nil {
+			err = attempt()
+		}
+	}
+	if sqliteCode(err) == sqlite3.SQLITE_FULL {
+		err = ErrDiskFull
+	}
+	if err != nil {
+		return fmt.Errorf("spool %s: %w", s.file(), err)
+	}
+	return nil
+}
+
+func (s *Spool) commit(readOnly bool, work func(*sql.Tx) error) error {
+	tx, err := s.db.BeginTx(context.Background(), &sql.TxOptions{ReadOnly: readOnly})
+	if err != nil {
+		return err
+	}
+	defer tx.Rollback() //nolint:errcheck // It does nothing after a commit.
+	if err := work(tx); err != nil {
+		return err
+	}
+	status, err := s.readStatus(tx)
+	if err == nil {
+		err = tx.Commit()
+	}
+	if err == nil {
+		s.status.Store(status)
+	}
+	return err
+}
+
+func sqliteCode(err error) int {
+	if e, ok := errors.AsType[*sqlite.Error](err); ok {
+		return e.Code() & 0xff
+	}
+	return sqlite3.SQLITE_OK
+}
+
+// isCurrent is false once another process has replaced the file, or someone has deleted it.
+func (s *Spool) isCurrent() bool { return s.db != nil && s.isNamed() }
+
+func (s *Spool) isNamed() bool {
+	now, err := os.Stat(s.file())
+	return err == nil && os.SameFile(now, s.opened)
+}
+
+// exclusively keeps other processes from opening, replacing or tidying the spool meanwhile.
+func (s *Spool) exclusively(work func() error) error {
+	if err := os.MkdirAll(s.cfg.Dir, 0o700); err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), lockWait)
+	defer cancel()
+	lock := flock.New(s.path("open.lock"))
+	if _, err := lock.TryLockContext(ctx, 2*time.Millisecond); err != nil {
+		return fmt.Errorf("cannot lock %s: %w", lock.Path(), err)
+	}
+	defer lock.Close()
+	return work()
+}
+
+func (s *Spool) open() (err error) {
+	s.disconnect()
+	defer func() {
+		if err != nil {
+			s.disconnect()
+		}
+	}()
+	for _, queue := range s.cfg.Queues {
+		lock := flock.New(s.path(queue + inUse))
+		if _, err := lock.TryRLock(); err != nil {
+			return err
+		}
+		s.inUse = append(s.inUse, lock)
+	}
+	// SQLite would let everyone read a file that it creates.
+	if f, err := os.OpenFile(s.file(), os.O_CREATE|os.O_EXCL, 0o600); err == nil {
+		f.Close()
+	}
+	if s.opened, err = os.Stat(s.file()); err != nil {
+		return err
+	}
+	if s.db, err = connect(s.file()); err != nil {
+		return err
+	}
+	var version int
+	switch err := s.db.QueryRow("PRAGMA user_version").Scan(&version); {
+	case err != nil:
+		return err
+	case version > format:
+		return fmt.Errorf("%w: it has format %d, and this one reads %d; upgrade, or use another --state", ErrNewer, version, format)
+	case version == 0:
+		return s.create()
+	}
+	return nil
+}
+
+func (s *Spool) create() error {
+	err := s.commit(false, func(tx *sql.Tx) error {
+		_, err := tx.Exec(fmt.Sprintf("%s PRAGMA user_version = %d", schema, format))
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	// A journal that starts with zeros is not in use. If there is no room for it, the next write says so.
+	_ = os.WriteFile(s.file()+"-journal", make([]byte, journalReserve), 0o600)
+	return nil
+}
+
+func (s *Spool) disconnect() {
+	if s.db != nil {
+		s.db.Close()
+	}
+	for _, lock := range s.inUse {
+		lock.Close()
+	}
+	s.db, s.inUse = nil, nil
+}
+
+// replace sets a damaged file aside and starts a new one with the batches that can still be read.
+func (s *Spool) replace(cause error) error {
+	if !s.isNamed() {
+		return nil
+	}
+	s.disconnect()
+	damaged := s.file() + ".damaged"
+	if err := os.Rename(s.file(), damaged); err != nil {
+		return errors.Join(cause, err)
+	}
+	_ = os.Remove(s.file() + "-journal")
+	saved := 0
+	err := s.open()
+	if err == nil {
+		err = s.commit(false, func(tx *sql.Tx) (err error) {
+			saved, err = salvage(damaged, tx)
+			return err
+		})
+	}
+	if err != nil {
+		saved = 0
+	}
+	s.cfg.OnLoss(Loss{Reason: "spool_damaged", Findings: true,
+		Detail: fmt.Sprintf("the spool was damaged (%v) and is now %s; %d events were saved from it, and any others are lost", cause, damaged, saved)})
+	return err
+}
+
+// salvage reads the damaged file's queues as far as they go, and each batch on its own.
+func salvage(path string, tx *sql.Tx) (saved int, err error) {
+	old, err := connect(path)
+	if err != nil {
+		return 0, err
+	}
+	defer old.Close()
+	queues := map[int64][]string{}
+	var queue string
+	var id int64
+	_ = each(old, "SELECT queue, batch FROM owed", nil, []any{&queue, &id}, func() bool {
+		queues[id] = append(queues[id], queue)
+		return true
+	})
+	for id, names := range queues {
+		r, unreadable := readRow(old, id)
+		if unreadable != nil {
+			continue
+		}
+		if err := insert(tx, r, names); err != nil {
+			return 0, err
+		}
+		saved += r.events
+	}
+	_, err = tx.Exec("UPDATE counter SET last = max(last, (SELECT ifnull(max(id), 0) / 2 * 2 FROM batches))")
+	return saved, err
+}
+
+type querier interface {
+	Query(query string, args ...any) (*sql.Rows, error)
+	QueryRow(query string, args ...any) *sql.Row
+}
+
+// each scans every row into columns and calls visit, until that returns false.
+func each(q querier, query string, args, columns []any, visit func() bool) error {
+	rows, err := q.Query(query, args...)
+	if err != nil {
+		return err
+	}
+	defer rows.Close()
+	for rows.Next() {
+		if err := rows.Scan(columns...); err != nil || !visit() {
+			return err
+		}
+	}
+	return rows.Err()
+}
+
+func readRow(q querier, id int64) (row, error) {
+	r := row{id: id}
+	err := q.QueryRow("SELECT rank, events, size, data FROM batches WHERE id = ?", id).Scan(&r.rank, &r.events, &r.size, &r.data)
+	return r, err
+}
+
+func insert(tx *sql.Tx, r row, queues []string) error {
+	if _, err := tx.Exec("INSERT INTO batches VALUES (?, ?, ?, ?, ?)", r.id, r.rank, r.events, r.size, r.data); err != nil {
+		return err
+	}
+	for _, queue := range queues {
+		if _, err := tx.Exec("INSERT OR IGNORE INTO owed VALUES (?, ?, ?)", queue, r.id, r.events); err != nil {
+			return err
+		}
+	}
+	return nil
+}

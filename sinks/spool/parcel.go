@@ -1,0 +1,144 @@
+package spool
+
+import (
+	"database/sql"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/gofrs/flock"
+
+	"mcptap/sinks"
+)
+
+const (
+	// ParcelBytes is where a parcel stops taking batches.
+	ParcelBytes = 2 << 20
+	// parcelRows keeps an acknowledgement within the journal's reserve.
+	parcelRows = 128
+	// maxRow is far above any batch, and stops a damaged length from taking the memory.
+	maxRow = 256 << 20
+
+	leased = ".lease"
+	inUse  = ".use"
+)
+
+// ErrLeased means that another process is sending from the queue.
+var ErrLeased = errors.New("another process is sending them")
+
+// Lease is the sole right to send from a queue. It is a file lock, so it ends the moment that its process does.
+type Lease struct {
+	spool *Spool
+	queue string
+	lock  *flock.Flock
+}
+
+// Parcel is the front of a queue.
+type Parcel struct {
+	Events []sinks.Event
+	ids    []int64
+}
+
+// Lease returns nil if the queue is empty.
+func (s *Spool) Lease(queue string) (*Lease, error) {
+	if err := s.transact(true, func(*sql.Tx) error { return nil }); err != nil {
+		return nil, err
+	}
+	if status := s.Status(); status.Queues[queue].Head > status.Last {
+		return nil, nil
+	}
+	lock := flock.New(s.path(queue + leased))
+	switch got, err := lock.TryLock(); {
+	case err != nil:
+		return nil, err
+	case !got:
+		return nil, ErrLeased
+	}
+	return &Lease{s, queue, lock}, nil
+}
+
+// Release lets other processes send.
+func (l *Lease) Release() { l.lock.Close() }
+
+// Read returns the oldest events, in the order appended. In a hurry, if they are not all of them, findings go first.
+// It returns previous itself while that is still at the front, so that the caller can go on where it stopped.
+func (l *Lease) Read(previous *Parcel, hurry bool) (*Parcel, error) {
+	var p *Parcel
+	var rows []row
+	err := l.spool.transact(true, func(tx *sql.Tx) error {
+		ids, err := l.choose(tx, hurry)
+		if err != nil {
+			return err
+		}
+		if previous != nil && len(previous.ids) > 0 && len(ids) >= len(previous.ids) && slices.Equal(ids[:len(previous.ids)], previous.ids) {
+			p = previous
+			return nil
+		}
+		p, rows = &Parcel{ids: ids}, make([]row, len(ids))
+		for i, id := range ids {
+			// A batch that has gone missing has no data, and is reported with the others that cannot be read.
+			if rows[i], err = readRow(tx, id); err != nil && !errors.Is(err, sql.ErrNoRows) {
+				return err
+			}
+		}
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	var halves [2][]byte
+	for i, r := range rows {
+		halves[r.id&1] = l.spool.decompress(r)
+		if i+1 == len(rows) || rows[i+1].id/2 != r.id/2 {
+			p.Events, halves = merge(p.Events, halves[0], halves[1]), [2][]byte{}
+		}
+	}
+	return p, nil
+}
+
+func (s *Spool) decompress(r row) []byte {
+	lines, err := s.decoder.DecodeAll(r.data, nil)
+	if err != nil || len(lines) == 0 {
+		s.cfg.OnLoss(Loss{Reason: "spool_damaged", Count: r.events, Findings: r.id&1 == 0,
+			Detail: fmt.Sprintf("a batch in %s fails its checksum", s.file())})
+		return nil
+	}
+	return lines
+}
+
+func (l *Lease) choose(tx *sql.Tx, hurry bool) ([]int64, error) {
+	ids, more, err := l.front(tx, false)
+	if err != nil || !hurry || !more {
+		return ids, err
+	}
+	if findings, _, err := l.front(tx, true); err != nil || len(findings) > 0 {
+		return findings, err
+	}
+	return ids, nil
+}
+
+// front never parts the two halves of a batch.
+func (l *Lease) front(tx *sql.Tx, findingsOnly bool) (ids []int64, more bool, err error) {
+	var id int64
+	var size, total int
+	err = each(tx, `SELECT batch, ifnull(size, 0) FROM owed LEFT JOIN batches ON id = batch
+		WHERE queue = ? AND NOT (? AND batch & 1) ORDER BY batch`, []any{l.queue, findingsOnly}, []any{&id, &size}, func() bool {
+		if more = (total >= ParcelBytes || len(ids) >= parcelRows) && id/2 != ids[len(ids)-1]/2; !more {
+			ids, total = append(ids, id), total+size
+		}
+		return !more
+	})
+	return ids, more, err
+}
+
+// Acknowledge takes the parcel off the queue.
+func (l *Lease) Acknowledge(p *Parcel) error {
+	return l.spool.transact(false, func(tx *sql.Tx) error {
+		for _, id := range p.ids {
+			if _, err := tx.Exec("DELETE FROM owed WHERE queue = ? AND batch = ?", l.queue, id); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}

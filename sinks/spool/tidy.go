@@ -1,0 +1,98 @@
+package spool
+
+import (
+	"database/sql"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/gofrs/flock"
+)
+
+const (
+	// orphanDays is how long events wait for a kind of sink that no process has any more.
+	orphanDays = 7
+	// A file that an outage grew past shrinkFrom is rewritten once it holds less than shrinkBelow.
+	shrinkFrom, shrinkBelow = 16 << 20, 1 << 20
+)
+
+// Tidy settles the queues that no running process has, and returns space that an outage took.
+// A queue of the same kind as one of ours is that sink at its old address, and ours takes over its events.
+func (s *Spool) Tidy() (adopted uint64, err error) {
+	var others []string
+	err = s.transact(true, func(tx *sql.Tx) error {
+		var name string
+		others = nil
+		return each(tx, "SELECT name FROM queues", nil, []any{&name}, func() bool {
+			if !slices.Contains(s.cfg.Queues, name) && filepath.IsLocal(name) {
+				others = append(others, name)
+			}
+			return true
+		})
+	})
+	if err != nil {
+		return 0, err
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !s.isCurrent() {
+		return 0, nil
+	}
+	for _, name := range others {
+		if err := s.exclusively(func() error { return s.settleOrphan(name, &adopted) }); err != nil {
+			return adopted, fmt.Errorf("spool %s: %w", s.file(), err)
+		}
+	}
+	if info, statErr := os.Stat(s.file()); statErr == nil && info.Size() > shrinkFrom && s.Status().Bytes < shrinkBelow {
+		_, err = s.db.Exec("VACUUM")
+	}
+	return adopted, err
+}
+
+func kindOf(queue string) string {
+	kind, _, _ := strings.Cut(queue, "-")
+	return kind
+}
+
+func (s *Spool) settleOrphan(name string, adopted *uint64) error {
+	lock := flock.New(s.path(name + inUse))
+	if orphan, err := lock.TryLock(); !orphan {
+		return err
+	}
+	defer lock.Close()
+	heir := slices.IndexFunc(s.cfg.Queues, func(ours string) bool { return kindOf(ours) == kindOf(name) })
+	loss := Loss{Reason: "sink_removed", Detail: fmt.Sprintf("no process has had a %s sink for %d days", kindOf(name), orphanDays)}
+	var kept bool
+	err := s.commit(false, func(tx *sql.Tx) error {
+		var usedAt int64
+		err := tx.QueryRow("SELECT ifnull(max(pending), 0), ifnull(max(used_at), 0) FROM queues WHERE name = ?", name).Scan(&loss.Count, &usedAt)
+		switch {
+		case err != nil:
+		case heir >= 0:
+			_, err = tx.Exec("INSERT OR IGNORE INTO owed SELECT ?, batch, events FROM owed WHERE queue = ?", s.cfg.Queues[heir], name)
+		case loss.Count > 0 && time.Since(time.Unix(usedAt, 0)) < orphanDays*24*time.Hour:
+			kept = true
+		default:
+			err = tx.QueryRow("SELECT EXISTS (SELECT 1 FROM owed WHERE queue = ? AND NOT batch & 1)", name).Scan(&loss.Findings)
+		}
+		if err == nil && !kept {
+			_, err = tx.Exec("DELETE FROM owed WHERE queue = ?1; DELETE FROM queues WHERE name = ?1", name)
+		}
+		return err
+	})
+	if err != nil || kept {
+		return err
+	}
+	if heir >= 0 {
+		*adopted += uint64(loss.Count)
+	} else if loss.Count > 0 {
+		s.cfg.OnLoss(loss)
+	}
+	lock.Close()
+	// A lock file that stays behind does no harm.
+	_, _ = os.Remove(lock.Path()), os.Remove(s.path(name+leased))
+	return nil
+}
