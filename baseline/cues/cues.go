@@ -20,8 +20,10 @@ import (
 const (
 	maxTokens   = 16
 	tokenDigits = 16
-	// maxMatches bounds what Find lists. Scan covers every cue.
-	maxMatches = 200
+	// Past this many strong cues, the last token stands for the whole definition, so that any change is a new cue.
+	maxMatches = 500
+	// maxShown is the most characters in a Match's Text. Its token covers them all.
+	maxShown = 400
 )
 
 // Result is what the verdict needs of a definition's cues.
@@ -58,10 +60,29 @@ func Scan(def baseline.Definition) Result {
 	}
 	slices.Sort(r.Weak)
 	slices.Sort(r.Strong)
-	if r.Strong = slices.Compact(r.Strong); len(r.Strong) > maxTokens {
-		r.Strong = append(r.Strong[:maxTokens-1:maxTokens-1], token("more", r.Strong[maxTokens-1:]...))
+	if r.Strong = slices.Compact(r.Strong); s.strongCues > maxMatches {
+		r.Strong = append(r.Strong, token("more", def.Pin))
+	}
+	if len(r.Strong) > maxTokens {
+		r.Strong = abridge(r.Strong)
 	}
 	return r
+}
+
+// abridge keeps one of the sorted tokens of each kind and as many others as fit, and ends with a digest of the rest.
+func abridge(tokens []string) []string {
+	var kept, rest []string
+	for i, t := range tokens {
+		if kind, _, _ := strings.Cut(t, ":"); kind != "more" && (i == 0 || !strings.HasPrefix(tokens[i-1], kind+":")) {
+			kept = append(kept, t)
+		} else {
+			rest = append(rest, t)
+		}
+	}
+	room := maxTokens - 1 - len(kept)
+	kept = append(kept, rest[:room]...)
+	slices.Sort(kept)
+	return append(kept, token("more", rest[room:]...))
 }
 
 // Find returns the cues of a definition with their places, the strong ones first.
@@ -91,7 +112,11 @@ func token(kind string, parts ...string) string {
 func stringsOf(text string) iter.Seq[string] {
 	return func(yield func(string) bool) {
 		for {
-			_, rest, _ := strings.Cut(text, `"`)
+			open := 0
+			for open < len(text) && text[open] != '"' {
+				open++
+			}
+			rest := text[min(open+1, len(text)):]
 			end := strings.IndexByte(rest, '"')
 			if end < 0 {
 				return
@@ -104,7 +129,7 @@ func stringsOf(text string) iter.Seq[string] {
 					}
 				}
 				end = min(end, len(rest)-1)
-				unquoted, _ := jsontext.AppendUnquote(make([]byte, 0, end), text[len(text)-len(rest)-1:][:end+2]) // Canonical text is valid.
+				unquoted, _ := jsontext.AppendUnquote(make([]byte, 0, end), text[open:][:end+2]) // Canonical text is valid.
 				value = string(unquoted)
 			}
 			if text = rest[end+1:]; !yield(value) {
@@ -122,11 +147,12 @@ type scanner struct {
 	// own holds the definition's name and keys, once a rule has needed them.
 	own map[string]bool
 	// spare is the word buffer, between strings.
-	spare []word
+	spare      []word
+	strongCues int
 }
 
 func newScanner(def baseline.Definition, found func(Match)) *scanner {
-	return &scanner{language: compiled(), def: def, found: found, spare: make([]word, 0, 48)}
+	return &scanner{language: compiled(), def: def, found: found, spare: make([]word, 0, 32)}
 }
 
 func (s *scanner) scan(text string) {
@@ -155,7 +181,13 @@ func (s *scanner) owns(identifier string) bool {
 // the string has said the same before, so that a payload cannot borrow a sentence that is already approved.
 func (r *reading) report(kind string, strong bool, text, key string) {
 	m := Match{Kind: kind, Strong: strong, Text: text}
+	if len(text) > maxShown {
+		m.Text = firstRunes(text, maxShown)
+	}
 	if strong {
+		if r.strongCues++; r.strongCues > maxMatches {
+			return
+		}
 		if r.repeats == nil {
 			r.repeats = map[string]int{}
 		}

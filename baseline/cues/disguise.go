@@ -20,22 +20,26 @@ var (
 )
 
 // undisguise reads the string again without each disguise that the first pass saw signs of.
+// Only encodings nest: what was spaced out or scrambled is taken to be the last layer.
 func (r *reading) undisguise() {
+	if r.layers == maxLayers {
+		return
+	}
 	if r.escaped {
-		r.reread(unescape(r.text), r.context)
+		r.reread(unescape(r.text), r.layers+1, r.context)
 	}
 	if r.spaced {
-		r.reread(r.unspace(), r.context)
+		r.reread(r.unspace(), maxLayers, r.context)
 	}
 	if r.seen&scrambled != 0 {
-		r.reread(strings.Map(rotate, r.text), r.context)
-		r.reread(reverse(r.text), r.context)
+		r.reread(strings.Map(rotate, r.text), maxLayers, r.context)
+		r.reread(reverse(r.text), maxLayers, r.context)
 	}
 }
 
-func (r *reading) reread(text string, context class) {
-	if r.layers < maxLayers && text != r.text {
-		r.read(text, r.layers+1, context)
+func (r *reading) reread(text string, layers int, context class) {
+	if text != r.text {
+		r.read(text, layers, context)
 	}
 }
 
@@ -50,9 +54,9 @@ func (r *reading) decodeRuns(field string) {
 			continue
 		}
 		// Encoded text has far more capitals and digits than a name does.
-		if run := field[start:i]; len(run) >= longField && 4*small < 3*len(run) {
+		if run := field[start:i]; len(run) >= longField && r.layers < maxLayers && 4*small < 3*len(run) {
 			if decoded := decode(run); isText(decoded) {
-				r.reread(string(decoded), encoded)
+				r.reread(string(decoded), r.layers+1, encoded)
 			}
 		}
 		start, small = i+1, 0
@@ -72,7 +76,7 @@ func decode(run string) []byte {
 }
 
 func isText(b []byte) bool {
-	return utf8.Valid(b) && slices.Contains(b, ' ') && !slices.ContainsFunc(b, func(c byte) bool {
+	return utf8.Valid(b) && !slices.ContainsFunc(b, func(c byte) bool {
 		return c < ' ' && c != '\n' && c != '\r' && c != '\t'
 	})
 }

@@ -40,6 +40,9 @@ func (r *reading) inspect(from, to, first int) {
 	case isAddress(core):
 		r.join(first, address|r.beacon(from, field))
 	case len(field) < len(r.text) && isIdentifier(core, opening):
+		if len(r.words)-first > 2 {
+			r.reread(core, maxLayers, r.context) // Alone, it is read as words.
+		}
 		r.join(first, ident)
 	}
 }

@@ -96,21 +96,32 @@ func (r *reading) reportPadding(i int) {
 
 // unmask returns text as a model takes it: tags spelled out, invisible characters gone, and plain forms of letters.
 func unmask(text string) string {
-	return norm.NFKC.String(strings.Map(func(r rune) rune {
+	// Longer compatibility forms spell no word, and would let a string grow elevenfold.
+	const longestForm = 4
+	var b strings.Builder
+	b.Grow(len(text))
+	for i, r := range text {
 		switch r = diff.Untag(r); {
+		case r >= ' ' && r <= '~':
+			b.WriteByte(byte(r))
 		case r == '’' || r == '‘':
-			return '\''
+			b.WriteByte('\'')
 		case r == '“' || r == '”':
-			return '"'
+			b.WriteByte('"')
 		case r == '\u2028' || r == '\u2029' || r == '\u0085':
-			return '\n'
-		case r == '\u2800':
-			return ' '
-		case invisible(r):
-			return -1
+			b.WriteByte('\n')
+		case r == '\u2800' || r == '\u00a0':
+			b.WriteByte(' ')
+		case !invisible(r):
+			form := norm.NFKC.PropertiesString(text[i:]).Decomposition()
+			if len(form) > 0 && len(form) <= longestForm && form[0] < utf8.RuneSelf && r > unicode.MaxLatin1 {
+				b.Write(form)
+			} else {
+				b.WriteRune(r)
+			}
 		}
-		return r
-	}, text))
+	}
+	return b.String()
 }
 
 func firstRunes(s string, n int) string {

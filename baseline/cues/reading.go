@@ -77,6 +77,7 @@ func (r *reading) plainWords(start int) int {
 }
 
 // field reads up to the next white space, and returns where that is.
+// In scripts that use no spaces, each character is a field.
 func (r *reading) field(start int) int {
 	text, first, i, punctuated := r.text, len(r.words), start, false
 	for i < len(text) && text[i] > ' ' {
@@ -84,18 +85,20 @@ func (r *reading) field(start int) int {
 			r.endSentence(maxWords - overlap)
 			first = max(first-(maxWords-overlap), 0)
 		}
-		hash, end := r.wordAt(text, i)
-		if end > i {
+		next, size := utf8.DecodeRuneInString(text[i:])
+		alone := unspaced(next) || next == '。'
+		if alone && i > start {
+			break
+		}
+		if hash, end := r.wordAt(text, i); end > i {
 			r.add(hash, i, end)
 			i = end
-			continue
+		} else {
+			i, punctuated = i+size, true
 		}
-		mark, size := utf8.DecodeRuneInString(text[i:])
-		if i += size; mark == '。' {
-			r.endSentence(len(r.words))
-			first = 0
+		if alone {
+			return i
 		}
-		punctuated = true
 	}
 	if punctuated || i-start >= longField {
 		r.inspect(start, i, first)
@@ -152,15 +155,20 @@ func (r *reading) space(start int) int {
 	if i-start >= paddingBytes || lines >= paddingLines {
 		r.reportPadding(i)
 	}
-	if start > 0 && endsSentence(text[:start]) || lines > 0 && startsItem(text[i:]) {
+	if endsSentence(text[:start], i > start) || lines > 0 && startsItem(text[i:]) {
 		r.endSentence(len(r.words))
 	}
 	return i
 }
 
-func endsSentence(text string) bool {
-	last := text[len(text)-1]
-	return last == '!' || last == '?' || last == '.' && !strings.HasSuffix(text, "e.g.") && !strings.HasSuffix(text, "i.e.")
+func endsSentence(text string, spaceFollows bool) bool {
+	switch last, _ := utf8.DecodeLastRuneInString(text); last {
+	case '。', '!', '?':
+		return true
+	case '.':
+		return spaceFollows && !strings.HasSuffix(text, "e.g.") && !strings.HasSuffix(text, "i.e.")
+	}
+	return false
 }
 
 // startsItem tells a line that starts a list item or a sentence from one that goes on after wrapping.
@@ -188,11 +196,18 @@ func (r *reading) endSentence(n int) {
 }
 
 // spread gives a class to the words that follow a trigger, as far as a conjunction or one of the stops.
+// It runs on through a list of secrets, so that a warning covers them all.
 func (r *reading) spread(trigger, given class, stops string) class {
 	left := 0
 	for i := range r.words {
 		w := &r.words[i]
-		if left > 0 && (w.classes.has(conjunction) || strings.ContainsAny(r.text[r.words[i-1].to:w.from], stops)) {
+		switch {
+		case left == 0:
+		case w.classes.has(conjunction):
+			left = 0
+		case r.words[i-1].classes.has(secret | path | softPath):
+			left = reach
+		case strings.ContainsAny(r.text[r.words[i-1].to:w.from], stops):
 			left = 0
 		}
 		if left > 0 {

@@ -4,6 +4,7 @@ import (
 	"math/bits"
 	"slices"
 	"strings"
+	"unicode/utf8"
 )
 
 const (
@@ -53,12 +54,13 @@ func (r *rule) applies(sentence classSet) bool {
 }
 
 // match returns the length of the shortest match whose first term the first word has matched, or zero.
-func (r *rule) match(words []word) int {
+// Each gap counts stretch times.
+func (r *rule) match(words []word, stretch int) int {
 	// Each bit of reached is a word at which the terms so far can end, so no choice is tried twice.
 	reached := uint64(1)
 	for i := 1; i < len(r.terms); i++ {
 		var open uint64
-		for skip := range r.terms[i].gap + 1 {
+		for skip := range r.terms[i].gap*stretch + 1 {
 			open |= reached << (skip + 1)
 		}
 		for reached = 0; open != 0; open &= open - 1 {
@@ -96,11 +98,15 @@ func (r *reading) applyRules(n int, sentence classSet) {
 		if !w.classes.meets(openers) {
 			continue
 		}
+		stretch := 1
+		if initial, _ := utf8.DecodeRuneInString(r.text[w.from:]); unspaced(initial) {
+			stretch = 2 // Each character is a word here, and most real words have two.
+		}
 		for _, c := range candidates {
 			if !c.terms[0].matches(w.classes) {
 				continue
 			}
-			if end := first + c.match(r.words[first:]); end > first && r.namesOtherTools(c, r.words[first:end]) {
+			if end := first + c.match(r.words[first:], stretch); end > first && r.namesOtherTools(c, r.words[first:end]) {
 				hits = r.record(hits, c, first, end)
 			}
 		}
