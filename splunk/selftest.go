@@ -11,9 +11,6 @@ import (
 	"mcptap/emitter"
 )
 
-// selfTest names the saved search that runs the cases.
-const selfTest = "MCP - Self-test"
-
 // selfTestLookups returns the shared verdict cases as the files that the macro mcptap_self_test reads.
 func selfTestLookups() (map[string][]byte, error) {
 	all, err := cases.All()

@@ -20,7 +20,7 @@ func TestSelfTestPassesEverySharedCase(t *testing.T) {
 	s := newSite(t)
 	all, err := cases.All()
 	s.check(err)
-	rows := s.saved(selfTest)
+	rows := s.saved("MCP - Self-test")
 	s.equal(len(all), len(rows))
 	for _, row := range rows {
 		if row.Get("result") != "pass" {
