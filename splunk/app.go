@@ -13,6 +13,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"mcptap/dashboards"
 )
 
 // appID names the app's directory and its REST namespace.
@@ -26,6 +28,13 @@ func Files() (map[string][]byte, error) {
 	files, err := selfTestLookups()
 	if err != nil {
 		return nil, err
+	}
+	views, err := dashboards.Views()
+	if err != nil {
+		return nil, err
+	}
+	for name, xml := range views {
+		files["default/data/ui/views/"+name] = xml
 	}
 	err = fs.WalkDir(app, "app", func(name string, entry fs.DirEntry, err error) error {
 		if err == nil && !entry.IsDir() {

@@ -49,7 +49,8 @@ func (a *app) rootCommand() *cobra.Command {
 	})
 	a.loader.SharedFlags(root.PersistentFlags())
 	root.AddCommand(
-	// Each command has a line of its own.
+		// Each command has a line of its own.
+		a.splunkCommand(),
 	)
 	return root
 }

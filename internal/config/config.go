@@ -8,6 +8,8 @@ import (
 	"runtime"
 
 	"github.com/rs/zerolog"
+
+	"mcptap/splunk"
 )
 
 // Config is the whole configuration, with one section for each package that has settings.
@@ -15,12 +17,15 @@ type Config struct {
 	State    string `key:"state" help:"Directory for the baseline store and the spool"`
 	Baseline string `key:"baseline" help:"Baseline file to load, and to follow as it changes"`
 	LogLevel string `key:"log-level" help:"debug, info, warn or error"`
+
+	Splunk splunk.Config
 }
 
 // Default returns the settings that hold when nothing is given.
 func Default() Config {
 	return Config{
 		LogLevel: "info",
+		Splunk:   splunk.DefaultConfig(),
 	}
 }
 
