@@ -14,8 +14,8 @@ const (
 )
 
 const (
-	// keyWait is how long records are held for a key that is not in the log yet.
-	keyWait = 5 * time.Second
+	// keyWait is how long records are held for a key that is not in the log yet. Envoy flushes its log every ten seconds.
+	keyWait = 12 * time.Second
 	// maxHeld bounds the bytes that wait for keys in one connection, and maxHeldTotal in all.
 	maxHeld      = 4 << 20
 	maxHeldTotal = 16 << 20
