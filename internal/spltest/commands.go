@@ -168,6 +168,9 @@ func (j *job) rest(args *words) stage {
 	endpoint := args.next()
 	args.options("splunk_server")
 	args.end()
+	if endpoint == "/servicesNS/-/mcptap/saved/searches" {
+		return j.savedSearches
+	}
 	if endpoint != "/services/authentication/current-context" {
 		refuse("unknown endpoint %q", endpoint)
 	}

@@ -116,6 +116,8 @@ func plainFunctions() map[string]function {
 		"mvcount":  {1, 1, func(a []value) value { return numberValue(float64(len(a[0].items))) }},
 		"mvjoin":   {2, 2, func(a []value) value { return textValue(strings.Join(a[0].items, a[1].text())) }},
 		"mvsort":   {1, 1, func(a []value) value { return value{items: slices.Sorted(slices.Values(a[0].items))} }},
+		"mvrange":  {2, 2, mvrange},
+		"printf":   {2, 2, printf},
 		"mvdedup":  {1, 1, mvdedup},
 		"mvindex":  {2, 3, mvindex},
 		"mvfind": {2, 2, func(a []value) value {
