@@ -1,0 +1,172 @@
+//go:build linux
+
+// Command bench compares the CPU time of mcptap and Suricata on generated captures.
+package main
+
+import (
+	"bufio"
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"mcptap/internal/traffic"
+)
+
+type bench struct {
+	mcptap, suricata, releases, workloads, dir string
+	megabytes, runs                            int
+	gzip                                       bool
+	// extra holds further arguments for mcptap read, in which {} stands for an empty directory.
+	extra []string
+}
+
+func main() {
+	var b bench
+	flag.StringVar(&b.mcptap, "mcptap", "./mcptap", "the binary to measure")
+	flag.StringVar(&b.suricata, "suricata", "suricata", "the program to compare with, or nothing")
+	flag.StringVar(&b.workloads, "workloads", "sessions,mirror,listings,cold", "the captures to generate")
+	flag.StringVar(&b.releases, "catalogs", "", "a directory of recorded stdio sessions (*/*.jsonl) whose tools replace the made-up ones")
+	flag.StringVar(&b.dir, "keep", "", "a directory to keep the captures in")
+	flag.IntVar(&b.megabytes, "mb", 300, "the size of each capture")
+	flag.IntVar(&b.runs, "runs", 3, "runs of each program, of which the cheapest counts")
+	flag.BoolVar(&b.gzip, "gzip", false, "compress the responses")
+	flag.Parse()
+	b.extra = flag.Args()
+	if err := b.run(); err != nil {
+		fmt.Fprintln(os.Stderr, "bench:", err)
+		os.Exit(1)
+	}
+}
+
+func (b *bench) run() error {
+	catalogs, err := readCatalogs(b.releases)
+	if err != nil {
+		return err
+	}
+	scratch, err := os.MkdirTemp("", "mcptap-bench")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(scratch)
+	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', tabwriter.AlignRight)
+	defer table.Flush()
+	fmt.Fprintln(table, "workload\ttools\tmcptap CPU\tMB/s\tpeak MB\tSuricata CPU\tpeak MB\tratio\t")
+	for name := range strings.SplitSeq(b.workloads, ",") {
+		pcap := filepath.Join(scratch, "capture.pcap")
+		if b.dir != "" {
+			pcap = filepath.Join(b.dir, name+".pcap")
+		}
+		counts, err := generate(pcap, traffic.Load{Workload: traffic.Workload(name), Bytes: b.megabytes * 1e6, Seed: 1, Catalogs: catalogs, Gzip: b.gzip})
+		if err != nil {
+			return err
+		}
+		ours, theirs, err := b.compare(pcap, filepath.Join(scratch, "run"), counts)
+		if err != nil {
+			return fmt.Errorf("%s: %w", name, err)
+		}
+		fmt.Fprintf(table, "%s\t%d\t%.2f s\t%.0f\t%d\t", name, counts.Tools, ours.cpu.Seconds(), float64(b.megabytes)/ours.cpu.Seconds(), ours.peakMB)
+		if b.suricata != "" {
+			fmt.Fprintf(table, "%.2f s\t%d\t%.1f\t", theirs.cpu.Seconds(), theirs.peakMB, theirs.cpu.Seconds()/ours.cpu.Seconds())
+		}
+		fmt.Fprintln(table)
+	}
+	return nil
+}
+
+func generate(path string, load traffic.Load) (traffic.Counts, error) {
+	switch load.Workload {
+	case traffic.Sessions, traffic.Mirror, traffic.Listings, traffic.Cold:
+	default:
+		return traffic.Counts{}, fmt.Errorf("no workload is called %q", load.Workload)
+	}
+	f, err := os.Create(path)
+	if err != nil {
+		return traffic.Counts{}, err
+	}
+	w := traffic.NewPcapWriter(f)
+	counts := load.Generate(traffic.NewNetwork(time.Date(2027, 1, 1, 9, 0, 0, 0, time.UTC), w.Write))
+	return counts, errors.Join(w.Flush(), f.Close())
+}
+
+// compare runs the programs in turn, so that a busy moment falls on both.
+func (b *bench) compare(pcap, dir string, counts traffic.Counts) (ours, theirs cost, err error) {
+	for range b.runs {
+		if err := errors.Join(os.RemoveAll(dir), os.Mkdir(dir, 0o700)); err != nil {
+			return ours, theirs, err
+		}
+		args := []string{"read", pcap}
+		for _, arg := range b.extra {
+			args = append(args, strings.ReplaceAll(arg, "{}", dir))
+		}
+		events := filepath.Join(dir, "events.jsonl")
+		if err := ours.measure(exec.Command(b.mcptap, args...), events, events, `"event_type":"toolslist"`, counts.Tools); err != nil {
+			return ours, theirs, err
+		}
+		if b.suricata == "" {
+			continue
+		}
+		cmd, err := suricata(b.suricata, pcap, dir)
+		if err == nil {
+			err = theirs.measure(cmd, os.DevNull, filepath.Join(dir, "eve.json"), `"event_type":"alert"`, counts.Listings)
+		}
+		if err != nil {
+			return ours, theirs, err
+		}
+	}
+	return ours, theirs, nil
+}
+
+// readCatalogs returns the tools of every listing in files whose rows hold a message's text under "line".
+func readCatalogs(dir string) (catalogs [][]string, err error) {
+	if dir == "" {
+		return nil, nil
+	}
+	paths, _ := filepath.Glob(filepath.Join(dir, "*", "*.jsonl"))
+	for _, path := range paths {
+		err = errors.Join(err, eachLine(path, func(line []byte) {
+			var row struct {
+				Line string `json:"line"`
+			}
+			var message struct {
+				Result struct {
+					Tools []jsontext.Value `json:"tools"`
+				} `json:"result"`
+			}
+			if json.Unmarshal(line, &row) != nil || json.Unmarshal([]byte(row.Line), &message) != nil || len(message.Result.Tools) == 0 {
+				return
+			}
+			var tools []string
+			for _, tool := range message.Result.Tools {
+				tools = append(tools, string(tool))
+			}
+			catalogs = append(catalogs, tools)
+		}))
+	}
+	if err == nil && len(catalogs) == 0 {
+		err = fmt.Errorf("no listing in %s/*/*.jsonl", dir)
+	}
+	return catalogs, err
+}
+
+func eachLine(path string, visit func([]byte)) error {
+	f, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	lines := bufio.NewScanner(f)
+	lines.Buffer(nil, 64<<20)
+	for lines.Scan() {
+		visit(lines.Bytes())
+	}
+	return lines.Err()
+}
