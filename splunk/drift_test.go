@@ -131,8 +131,7 @@ func TestEventsOfAnotherRecipeAreReportedAndNotJudged(t *testing.T) {
 	s := known(t)
 	s.Now = s.Now.Add(time.Second)
 	s.check(s.Index(s.Now, []byte(strings.NewReplacer(`"hash_recipe":1`, `"hash_recipe":2`, `"tool_sha256":"`, `"tool_sha256":"0`).Replace(string(s.lines)))))
-	s.expect()
-	s.Now = s.Now.Add(time.Hour)
+	s.equal(0, len(s.wait(70*time.Minute)))
 	s.expect("MCP - Baseline empty or behind: unjudged")
 }
 

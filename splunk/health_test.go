@@ -59,6 +59,13 @@ func TestLossIsCountedOnce(t *testing.T) {
 	s.equal("10", s.expect("MCP - Events lost: spool_full")[0].Row.Get("lost"))
 }
 
+func TestADisabledLearnIsReported(t *testing.T) {
+	s := known(t)
+	s.Conf("savedsearches")["MCP - Learn"]["disabled"] = "1"
+	s.equal(0, len(s.wait(40*time.Minute)))
+	s.expect("MCP - Learning stopped: not_learning")
+}
+
 func TestDailyDigest(t *testing.T) {
 	s := newSite(t)
 	s.serve("1", "read=Reads.")

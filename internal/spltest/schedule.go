@@ -29,6 +29,11 @@ func (s *Splunk) RunSaved(name string) (rows []Row, err error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", name, err)
 	}
+	now := []string{strconv.FormatInt(s.Now.Unix(), 10)}
+	s.events = append(s.events, Row{
+		"index": {"_internal"}, "sourcetype": {"scheduler"}, "_time": now, "_indextime": now,
+		"savedsearch_name": {name}, "status": {"success"}, "result_count": {strconv.Itoa(len(t.Rows))},
+	})
 	if saved["alert.suppress"] != "1" {
 		return t.Rows, nil
 	}

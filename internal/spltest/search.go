@@ -114,7 +114,7 @@ func term(terms *words) func(Row) bool {
 	case found == nil:
 		refuse("unknown search term %q", word)
 	}
-	pattern := regexp.MustCompile("(?is)^" + strings.ReplaceAll(regexp.QuoteMeta(unquote(found[3])), `\*`, ".*") + "$")
+	pattern := must(regexp.Compile("(?is)^" + strings.ReplaceAll(regexp.QuoteMeta(unquote(found[3])), `\*`, ".*") + "$"))
 	return func(r Row) bool {
 		return slices.ContainsFunc(r[found[1]], func(v string) bool { return pattern.MatchString(v) == (found[2] == "=") })
 	}
