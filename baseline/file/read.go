@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"slices"
 	"strings"
 
@@ -18,6 +19,20 @@ import (
 )
 
 const maxBytes = 1 << 30
+
+// Load is Read for a path, which its errors name.
+func Load(path string) (baseline.Records, error) {
+	f, err := os.Open(path)
+	if err != nil {
+		return baseline.Records{}, err
+	}
+	defer f.Close()
+	records, err := Read(f)
+	if err != nil {
+		return records, fmt.Errorf("%s: %w", path, err)
+	}
+	return records, nil
+}
 
 // Read returns a file's records, or else none and an error that names the line.
 func Read(r io.Reader) (baseline.Records, error) {

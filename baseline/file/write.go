@@ -17,13 +17,8 @@ import (
 func Write(w io.Writer, records baseline.Records) error {
 	out := bufio.NewWriter(w)
 	fmt.Fprintf(out, "{\n  \"format\": %q,\n  \"format_version\": %d,\n  \"hash_recipe\": %d,\n  \"definitions\": ", formatName, formatVersion, baseline.Recipe)
-	err := pretty.WriteArray(out, func(yield func(entry) bool) {
-		for _, e := range group(records) {
-			if !yield(e.with(records.Texts[e.Pin])) {
-				return
-			}
-		}
-	}, 1)
+	entries := group(records)
+	err := pretty.WriteArray(out, len(entries), func(i int) any { return entries[i].with(records.Texts[entries[i].Pin]) }, 1)
 	fmt.Fprint(out, "\n}\n")
 	return cmp.Or(err, out.Flush())
 }

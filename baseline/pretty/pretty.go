@@ -4,7 +4,6 @@ package pretty
 import (
 	"fmt"
 	"io"
-	"iter"
 	"strings"
 	"unicode/utf16"
 	"unicode/utf8"
@@ -22,8 +21,8 @@ const (
 	maxDepth = 24
 )
 
-// Append appends a value as JSON whose further lines are indented from the given depth.
-func Append(dst []byte, value any, depth int) ([]byte, error) {
+// appendValue appends a value as JSON whose further lines are indented from the given depth.
+func appendValue(dst []byte, value any, depth int) ([]byte, error) {
 	src, err := json.Marshal(value, jsontext.AllowInvalidUTF8(true))
 	if err != nil {
 		return nil, err
@@ -106,14 +105,14 @@ func appendEscaped(dst, literal []byte) []byte {
 	return append(dst, literal[copied:]...)
 }
 
-// WriteArray writes values one by one as an array that stands at the given depth.
-func WriteArray[T any](w io.Writer, values iter.Seq[T], depth int) error {
+// WriteArray writes n values, one at a time, as an array that stands at the given depth.
+func WriteArray(w io.Writer, n int, value func(i int) any, depth int) error {
 	margin := "\n" + strings.Repeat("  ", depth)
 	var out []byte
 	before, closing := "[", "[]"
-	for value := range values {
+	for i := range n {
 		var err error
-		if out, err = Append(append(out[:0], before+margin+"  "...), value, depth+1); err != nil {
+		if out, err = appendValue(append(out[:0], before+margin+"  "...), value(i), depth+1); err != nil {
 			return err
 		}
 		if _, err := w.Write(out); err != nil {

@@ -32,6 +32,11 @@ func unpack[T any](layout func(*codec, *T), packed string, record *T) error {
 	return nil
 }
 
+func unpackEntries(packed string) (entries []baseline.Entry, err error) {
+	err = unpack((*codec).entries, packed, &entries)
+	return entries, err
+}
+
 func (c *codec) sighting(s *baseline.Sighting) {
 	c.texts(&s.Server, (*string)(&s.Kind), &s.Name, &s.ToolKey, &s.Pin, &s.DescHash, &s.Schema, &s.Version, &s.ListingID)
 	c.time(&s.First)

@@ -9,41 +9,71 @@ import (
 
 // Load returns what the store holds of one server.
 func (s *Store) Load(server string) (baseline.Snapshot, error) {
-	snapshot := baseline.Snapshot{Listed: map[baseline.Kind][]baseline.Entry{}}
-	err := s.transact(true, func(tx *sql.Tx) (err error) {
-		if snapshot.Records, err = readRecords(tx, "server = ?", server); err != nil {
-			return err
-		}
-		if snapshot.Findings, err = readPacked(tx, (*codec).finding, "findings WHERE server = ?", server); err != nil {
-			return err
-		}
-		if snapshot.Served, err = readServed(tx, server); err != nil {
-			return err
-		}
-		var kind baseline.Kind
-		var packed string
-		return scan(tx, "SELECT kind, entries FROM listed WHERE server = ?", []any{server}, []any{&kind, &packed}, func() error {
-			var entries []baseline.Entry
-			err := unpack((*codec).entries, packed, &entries)
-			snapshot.Listed[kind] = entries
-			return err
-		})
-	})
-	return snapshot, s.explain(err)
+	all, err := s.load("server = ?", server)
+	if err != nil {
+		return baseline.Snapshot{}, err
+	}
+	return *all.Of(server), nil
 }
 
-// Servers returns the name of every server that was sighted, sorted.
-func (s *Store) Servers() ([]string, error) {
-	var servers []string
-	var server string
-	// Stepping from each name to the next reads one index entry for a server, where DISTINCT would read them all.
-	err := scan(s.db, `WITH RECURSIVE names(name) AS (SELECT min(server) FROM sightings UNION ALL
-		SELECT (SELECT min(server) FROM sightings WHERE server > name) FROM names WHERE name NOT NULL)
-		SELECT name FROM names WHERE name NOT NULL`, nil, []any{&server}, func() error {
-		servers = append(servers, server)
-		return nil
+// All returns what the store holds of every server.
+func (s *Store) All() (Snapshots, error) { return s.load("true") }
+
+// Snapshots holds a snapshot for each server, by name.
+type Snapshots map[string]*baseline.Snapshot
+
+// Of returns a server's snapshot, and adds an empty one if there is none.
+func (all Snapshots) Of(server string) *baseline.Snapshot {
+	if all[server] == nil {
+		all[server] = &baseline.Snapshot{Listed: map[baseline.Kind][]baseline.Entry{}}
+	}
+	return all[server]
+}
+
+// Add gives each record to its server, and keeps the slices that it is handed.
+func (all Snapshots) Add(records baseline.Records) {
+	spread(records.Sightings, func(s *baseline.Sighting) *[]baseline.Sighting { return &all.Of(s.Server).Sightings })
+	spread(records.Decisions, func(d *baseline.Decision) *[]baseline.Decision { return &all.Of(d.Server).Decisions })
+}
+
+// spread appends each record to its list. Most lists get a single run of records, which is not copied.
+func spread[T any](records []T, listOf func(*T) *[]T) {
+	for len(records) > 0 {
+		list, n := listOf(&records[0]), 1
+		for n < len(records) && listOf(&records[n]) == list {
+			n++
+		}
+		if *list == nil {
+			*list = records[:n:n]
+		} else {
+			*list = append(*list, records[:n]...)
+		}
+		records = records[n:]
+	}
+}
+
+func (s *Store) load(condition string, args ...any) (Snapshots, error) {
+	all := Snapshots{}
+	err := s.transact(true, func(tx *sql.Tx) error {
+		records, err := readRecords(tx, condition, args...)
+		if err != nil {
+			return err
+		}
+		all.Add(records)
+		findings, err := readPacked(tx, (*codec).finding, "findings WHERE "+condition, args...)
+		if err != nil {
+			return err
+		}
+		spread(findings, func(f *baseline.Finding) *[]baseline.Finding { return &all.Of(f.Server).Findings })
+		var server, packed string
+		var kind baseline.Kind
+		err = scan(tx, "SELECT * FROM listed WHERE "+condition, args, []any{&server, &kind, &packed}, func() (err error) {
+			all.Of(server).Listed[kind], err = unpackEntries(packed)
+			return err
+		})
+		return errors.Join(err, all.readServed(tx, condition, args))
 	})
-	return servers, s.explain(err)
+	return all, s.explain(err)
 }
 
 // Since returns the records that any process wrote after a cursor, less their texts, and the next cursor. Zero is the start.
@@ -112,8 +142,7 @@ func readDecisions(q querier, condition string, args ...any) ([]baseline.Decisio
 	var packed string
 	err := scan(q, "SELECT server, decided_at, decided_by, outcome, reason, entries FROM decisions WHERE "+condition, args,
 		[]any{&d.Server, &at, &d.By, &d.Outcome, &d.Reason, &packed}, func() error {
-			var entries []baseline.Entry
-			err := unpack((*codec).entries, packed, &entries)
+			entries, err := unpackEntries(packed)
 			for _, e := range entries {
 				d.ToolKey, d.Pin, d.At = e.ToolKey, e.Pin, fromMicros(at)
 				decisions = append(decisions, d)

@@ -95,7 +95,7 @@ func holdsEverything(t *testing.T, s *Store) {
 		Served: map[string]time.Time{pin: at(3)},
 	})
 	equal(t, "uses", must(s.Uses(server)), want.Uses)
-	equal(t, "servers", must(s.Servers()), []string{server})
+	equal(t, "all", *must(s.All())[server], must(s.Load(server)))
 	equal(t, "count", must(s.Count()), 1)
 }
 

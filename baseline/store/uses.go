@@ -80,10 +80,8 @@ func (s *Store) Uses(server string) ([]baseline.Use, error) {
 		var list, first, last int64
 		var packed string
 		lists := map[int64][]baseline.Entry{}
-		err := scan(tx, "SELECT id, entries FROM lists WHERE server = ?", []any{server}, []any{&list, &packed}, func() error {
-			var entries []baseline.Entry
-			err := unpack((*codec).entries, packed, &entries)
-			lists[list] = entries
+		err := scan(tx, "SELECT id, entries FROM lists WHERE server = ?", []any{server}, []any{&list, &packed}, func() (err error) {
+			lists[list], err = unpackEntries(packed)
 			return err
 		})
 		if err != nil {
@@ -100,25 +98,25 @@ func (s *Store) Uses(server string) ([]baseline.Use, error) {
 	return uses, s.explain(err)
 }
 
-// readServed returns when each of a server's definitions was last served.
-func readServed(q querier, server string) (map[string]time.Time, error) {
-	var served map[string]time.Time
-	var packed string
+// readServed fills in when each definition was last served.
+func (all Snapshots) readServed(q querier, condition string, args []any) error {
+	var server, packed string
 	var last int64
-	err := scan(q, `SELECT entries, at FROM lists JOIN (SELECT list, max(last_at) AS at FROM uses
-		WHERE served > 0 AND list IN (SELECT id FROM lists WHERE server = ?) GROUP BY list) ON list = id`, []any{server}, []any{&packed, &last}, func() error {
-		var entries []baseline.Entry
-		err := unpack((*codec).entries, packed, &entries)
-		if served == nil {
-			served = make(map[string]time.Time, len(entries))
-		}
-		at := fromMicros(last)
-		for _, e := range entries {
-			if at.After(served[e.Pin]) {
-				served[e.Pin] = at
+	return scan(q, `SELECT server, entries, (SELECT coalesce(max(last_at), 0) FROM uses WHERE list = id AND served > 0) FROM lists WHERE `+condition,
+		args, []any{&server, &packed, &last}, func() error {
+			entries, err := unpackEntries(packed)
+			if err != nil || last == 0 {
+				return err
 			}
-		}
-		return err
-	})
-	return served, err
+			snapshot, at := all.Of(server), fromMicros(last)
+			if snapshot.Served == nil {
+				snapshot.Served = make(map[string]time.Time, len(entries))
+			}
+			for _, e := range entries {
+				if at.After(snapshot.Served[e.Pin]) {
+					snapshot.Served[e.Pin] = at
+				}
+			}
+			return nil
+		})
 }

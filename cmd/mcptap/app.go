@@ -50,6 +50,7 @@ func (a *app) rootCommand() *cobra.Command {
 	a.loader.SharedFlags(root.PersistentFlags())
 	root.AddCommand(
 		// Each command has a line of its own.
+		a.baselineCommand(),
 		a.splunkCommand(),
 	)
 	return root

@@ -9,6 +9,7 @@ import (
 
 	"github.com/rs/zerolog"
 
+	"mcptap/internal/pipeline"
 	"mcptap/splunk"
 )
 
@@ -18,13 +19,15 @@ type Config struct {
 	Baseline string `key:"baseline" help:"Baseline file to load, and to follow as it changes"`
 	LogLevel string `key:"log-level" help:"debug, info, warn or error"`
 
-	Splunk splunk.Config
+	Pipeline pipeline.Config
+	Splunk   splunk.Config
 }
 
 // Default returns the settings that hold when nothing is given.
 func Default() Config {
 	return Config{
 		LogLevel: "info",
+		Pipeline: pipeline.DefaultConfig(),
 		Splunk:   splunk.DefaultConfig(),
 	}
 }

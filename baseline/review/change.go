@@ -1,0 +1,229 @@
+package review
+
+import (
+	"cmp"
+	"iter"
+	"slices"
+	"time"
+
+	"mcptap/baseline"
+)
+
+// Status says where a definition or a change stands in review.
+type Status string
+
+// Only Pending waits for a person.
+const (
+	Pending  Status = "pending"
+	Approved        = Status(baseline.Approve)
+	Rejected        = Status(baseline.Reject)
+	// Superseded is an imported, undecided definition that came before an approved one and never paged.
+	Superseded Status = "superseded"
+	Removed    Status = "removed"
+)
+
+// Change is the findings that one drift event reported, or would have.
+type Change struct {
+	ID     string
+	Server *Server
+	// Items has each definition once: the pending first, and then by gravity.
+	Items  []Item
+	Status Status
+	At     time.Time
+	// Reverted says that the server has gone back to a reference, and StillServed that it served a definition after its rejection.
+	Overdue, Reverted, StillServed bool
+
+	cues bool
+}
+
+// Item is one definition's part in a change.
+type Item struct {
+	*baseline.Finding
+	Definition *Definition
+}
+
+// Status says where the item stands in review.
+func (it Item) Status() Status {
+	if it.Verdict == baseline.Removed {
+		return Removed
+	}
+	return it.Definition.Status()
+}
+
+// Lead returns the item that speaks for the change.
+func (c *Change) Lead() Item { return c.Items[0] }
+
+// Findings returns those that are pending or, once none is, all of them.
+func (c *Change) Findings() []baseline.Finding {
+	findings := make([]baseline.Finding, 0, len(c.Items))
+	for _, it := range c.Items {
+		if status := it.Status(); c.Status != Pending || status == Pending || status == Removed {
+			findings = append(findings, *it.Finding)
+		}
+	}
+	return findings
+}
+
+// Summary says in one sentence, with text from the wire, what happened.
+func (c *Change) Summary() string { return baseline.Explain(c.Findings()) }
+
+// Marks returns the words that qualify the change's status.
+func (c *Change) Marks() []string {
+	var marks []string
+	for _, mark := range []struct {
+		set  bool
+		word string
+	}{{c.Overdue, "overdue"}, {c.Reverted, "reverted"}, {c.StillServed, "still served"}, {c.cues, "has cues"}} {
+		if mark.set {
+			marks = append(marks, mark.word)
+		}
+	}
+	return marks
+}
+
+func (s *Server) gatherChanges(findings []baseline.Finding, now time.Time) {
+	byID := map[string]*Change{}
+	var gathering []baseline.Finding
+	for i := range findings {
+		f := &findings[i]
+		if f.ChangeID == "" {
+			gathering = append(gathering, *f)
+			continue
+		}
+		s.place(byID, f.ChangeID, f)
+	}
+	s.placeTogether(byID, gathering)
+	for _, imported := range s.unfound() {
+		s.placeTogether(byID, imported)
+	}
+	restored := map[*Tool]time.Time{}
+	for _, c := range s.Changes {
+		c.order()
+		c.assess(now, restored)
+	}
+	slices.SortFunc(s.Changes, func(a, b *Change) int { return cmp.Or(a.At.Compare(b.At), cmp.Compare(a.ID, b.ID)) })
+}
+
+// placeTogether makes a change of findings that no tap has closed, under the id that one would give it.
+func (s *Server) placeTogether(byID map[string]*Change, findings []baseline.Finding) {
+	id := baseline.ChangeID(s.Name, findings)
+	for i := range findings {
+		s.place(byID, id, &findings[i])
+	}
+}
+
+func (s *Server) place(byID map[string]*Change, id string, f *baseline.Finding) {
+	d := s.definitions[definitionKey{f.ToolKey, f.Pin}]
+	if d == nil {
+		return // A finding is never stored before its sighting.
+	}
+	c := byID[id]
+	if c == nil {
+		c = &Change{ID: id, Server: s, At: f.At}
+		byID[id], s.Changes = c, append(s.Changes, c)
+	}
+	if f.At.Before(c.At) {
+		c.At = f.At
+	}
+	d.found = d.found || f.Verdict != baseline.Removed
+	c.Items = append(c.Items, Item{f, d})
+}
+
+// order keeps each definition's gravest finding, and puts first what most needs a reviewer.
+func (c *Change) order() {
+	slices.SortFunc(c.Items, func(a, b Item) int {
+		if a.Definition != b.Definition {
+			return compareNames(a.Definition, b.Definition)
+		}
+		return cmp.Or(compareGravity(a, b), a.At.Compare(b.At))
+	})
+	c.Items = slices.CompactFunc(c.Items, func(a, b Item) bool { return a.Definition == b.Definition })
+	slices.SortStableFunc(c.Items, func(a, b Item) int {
+		return cmp.Or(trueFirst(a.Status() == Pending, b.Status() == Pending), compareGravity(a, b),
+			trueFirst(len(a.Definition.Cues) > 0, len(b.Definition.Cues) > 0), trueFirst(len(a.WeakCues) > 0, len(b.WeakCues) > 0))
+	})
+}
+
+// assess sets the status and the marks; restored remembers when each tool's references were last served.
+func (c *Change) assess(now time.Time, restored map[*Tool]time.Time) {
+	precedence := []Status{Removed, Superseded, Approved, Rejected, Pending}
+	var lastServed, wentBack time.Time
+	c.Status = Removed
+	for _, it := range c.Items {
+		d, status := it.Definition, it.Status()
+		if slices.Index(precedence, status) > slices.Index(precedence, c.Status) {
+			c.Status = status
+		}
+		c.StillServed = c.StillServed || status == Rejected && d.Served.After(d.Decision().At)
+		if status != Pending {
+			continue
+		}
+		c.cues = c.cues || len(it.WeakCues) > 0 || len(d.Cues) > 0 && it.Verdict == baseline.NewServer
+		lastServed = later(lastServed, d.LastSeen())
+		if it.Verdict.Drifted() && !d.Served.IsZero() {
+			wentBack = later(wentBack, d.tool.referenceServed(restored))
+		}
+	}
+	c.Reverted = wentBack.After(lastServed)
+	c.Overdue = c.Status == Pending && c.Lead().Route != baseline.None && now.Sub(c.At) >= baseline.Overdue
+}
+
+func (t *Tool) referenceServed(known map[*Tool]time.Time) time.Time {
+	last, ok := known[t]
+	if !ok {
+		for _, reference := range t.References() {
+			last = later(last, reference.Served)
+		}
+		known[t] = last
+	}
+	return last
+}
+
+// definitionsOf yields each definition in the changes once, unless it was only removed.
+func definitionsOf(changes []*Change) iter.Seq[*Definition] {
+	return func(yield func(*Definition) bool) {
+		seen := map[*Definition]bool{}
+		for _, c := range changes {
+			for _, it := range c.Items {
+				if it.Verdict == baseline.Removed || seen[it.Definition] {
+					continue
+				}
+				if seen[it.Definition] = true; !yield(it.Definition) {
+					return
+				}
+			}
+		}
+	}
+}
+
+func compareUrgency(a, b *Change) int {
+	if a.Status == Pending && b.Status == Pending {
+		return cmp.Or(cmp.Compare(b.Lead().Route.Gravity(), a.Lead().Route.Gravity()), trueFirst(a.cues, b.cues),
+			a.At.Compare(b.At), cmp.Compare(a.ID, b.ID))
+	}
+	return cmp.Or(trueFirst(a.Status == Pending, b.Status == Pending), trueFirst(a.StillServed, b.StillServed), b.At.Compare(a.At), cmp.Compare(a.ID, b.ID))
+}
+
+func compareGravity(a, b Item) int {
+	if a.Route == b.Route && a.Verdict == b.Verdict {
+		return 0
+	}
+	return trueFirst(a.Graver(b.Finding), b.Graver(a.Finding))
+}
+
+func trueFirst(a, b bool) int {
+	switch {
+	case a == b:
+		return 0
+	case a:
+		return -1
+	}
+	return 1
+}
+
+func later(a, b time.Time) time.Time {
+	if b.After(a) {
+		return b
+	}
+	return a
+}

@@ -1,0 +1,146 @@
+package review
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"mcptap/baseline"
+)
+
+// ShortID is the fewest hex digits that may stand for a change_id or a tool_sha256.
+const ShortID = 12
+
+// Short returns the part of a digest that people are shown.
+func Short(id string) string { return id[:min(len(id), ShortID)] }
+
+// Select returns the change that each id names. A tool_sha256 gives a change cut down to that definition, for each server that has it.
+func (b *Baseline) Select(ids []string) ([]*Change, error) {
+	var selected []*Change
+	for _, id := range ids {
+		matches, err := b.find(id)
+		if err != nil {
+			return nil, err
+		}
+		selected = append(selected, matches...)
+	}
+	return selected, nil
+}
+
+func (b *Baseline) find(id string) ([]*Change, error) {
+	prefix := strings.ToLower(strings.TrimSpace(id))
+	if len(prefix) < ShortID || strings.Trim(prefix, "0123456789abcdef") != "" {
+		return nil, fmt.Errorf("%q is not a change_id or a tool_sha256: give at least %d of its hex digits, which mcptap baseline list shows", id, ShortID)
+	}
+	var matches []*Change
+	digests, taken := map[string]bool{}, map[*Definition]bool{}
+	for _, c := range b.Changes {
+		if strings.HasPrefix(c.ID, prefix) {
+			digests[c.ID], matches = true, append(matches, c)
+		}
+		for _, it := range c.Items {
+			if strings.HasPrefix(it.Pin, prefix) && it.Verdict != baseline.Removed && !taken[it.Definition] {
+				part := &Change{ID: c.ID, Server: c.Server, Items: []Item{it}, At: it.At}
+				part.assess(b.Now, map[*Tool]time.Time{})
+				digests[it.Pin], taken[it.Definition], matches = true, true, append(matches, part)
+			}
+		}
+	}
+	switch len(digests) {
+	case 0:
+		return nil, fmt.Errorf("no change or definition in this baseline has the id %s", prefix)
+	case 1:
+		return matches, nil
+	}
+	return nil, fmt.Errorf("%s begins %d different ids; give more digits, which mcptap baseline list --json shows", prefix, len(digests))
+}
+
+// Request is a person's decision on the definitions that IDs name or, with All, on every pending one.
+type Request struct {
+	IDs        []string
+	All        bool
+	Outcome    baseline.Outcome
+	By, Reason string
+}
+
+// Result is what a request came to.
+type Result struct {
+	// Records are the new decisions, for the caller to store.
+	Records baseline.Records
+	Decided []*Definition
+	// Paged counts those of Decided that had paged.
+	Paged int
+	// Repeated already had this outcome, Opposed keep the other, and Ambiguous need a decision of their own.
+	Repeated, Opposed, Ambiguous int
+}
+
+// Decide works out the decisions that a request makes, and changes nothing.
+//
+// While a change has pending definitions, a decision on it leaves the others as they were decided.
+func (b *Baseline) Decide(r Request) (*Result, error) {
+	changes, err := b.named(r)
+	if err != nil {
+		return nil, err
+	}
+	result, decided := &Result{}, map[*Definition]bool{}
+	for _, c := range changes {
+		for _, it := range c.Items {
+			switch status := it.Status(); {
+			case status == Removed || decided[it.Definition]:
+			case status == Status(r.Outcome):
+				result.Repeated++
+			case c.Status == Pending && status == Superseded:
+			case c.Status == Pending && status != Pending:
+				result.Opposed++
+			case r.All && it.Definition.ambiguous():
+				result.Ambiguous++
+			default:
+				decided[it.Definition] = true
+				result.add(it, &r, b.Now)
+			}
+		}
+	}
+	return result, nil
+}
+
+func (b *Baseline) named(r Request) ([]*Change, error) {
+	switch {
+	case strings.TrimSpace(r.By) == "":
+		return nil, errors.New("a decision needs a name; give --by")
+	case r.All && len(r.IDs) > 0:
+		return nil, errors.New("give ids or --all, not both")
+	case r.All:
+		return b.Pending(), nil
+	case len(r.IDs) == 0:
+		return nil, errors.New("name a change_id or a tool_sha256, which mcptap baseline list shows")
+	}
+	var changes []*Change
+	for _, id := range r.IDs {
+		matches, err := b.find(id)
+		if err != nil {
+			return nil, err
+		}
+		if i := slices.IndexFunc(matches, func(c *Change) bool { return c.Server != matches[0].Server }); i >= 0 {
+			return nil, fmt.Errorf("%s is served by more than one server, such as %q and %q; choose with --server", id, matches[0].Server.Name, matches[i].Server.Name)
+		}
+		changes = append(changes, matches...)
+	}
+	return changes, nil
+}
+
+func (result *Result) add(it Item, r *Request, now time.Time) {
+	d, at := it.Definition, now.Truncate(time.Microsecond).UTC()
+	// The latest decision stands, and the last one's clock may have been ahead.
+	if standing := d.Decision(); standing != nil {
+		at = later(at, standing.At.Add(time.Microsecond))
+	}
+	result.Records.Decisions = append(result.Records.Decisions, baseline.Decision{
+		Server: d.Server, ToolKey: d.ToolKey, Pin: d.Pin, Outcome: r.Outcome, By: r.By, At: at, Reason: r.Reason,
+	})
+	result.Decided = append(result.Decided, d)
+	if it.Route == baseline.Page {
+		result.Paged++
+	}
+}

@@ -1,0 +1,115 @@
+package terminal
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"mcptap/baseline"
+	"mcptap/baseline/review"
+)
+
+// What a list shows unless it is asked for everything.
+const (
+	listedPending = 50
+	listedSettled = 10
+	listedItems   = 8
+	listedPaths   = 3
+)
+
+// List shows the pending changes and then the latest others, or with all, every change and definition.
+func (v *View) List(b *review.Baseline, all bool) error {
+	maxPending, maxSettled, maxItems := listedPending, listedSettled, listedItems
+	if all {
+		maxPending, maxSettled, maxItems = 0, 0, 0
+	}
+	pending := b.Pending()
+	for _, c := range first(pending, maxPending) {
+		v.heading(c, b.Now)
+		v.items(c, maxItems)
+		fmt.Fprintln(v.out)
+	}
+	v.more("", len(pending)-len(first(pending, maxPending)), "pending change", "--all shows them")
+	if settled := b.Changes[len(pending):]; len(settled) > 0 {
+		rows := [][]string{{"CHANGE", "STATUS", "VERDICT", "FOUND", "SIZE", "SERVER"}}
+		for _, c := range first(settled, maxSettled) {
+			status := strings.Join(append([]string{string(c.Status)}, c.Marks()...), ", ")
+			rows = append(rows, []string{review.Short(c.ID), status, string(c.Lead().Verdict), stamp(c.At), fmt.Sprint(len(c.Items)), c.Server.Name})
+		}
+		v.table("", rows)
+		v.more("", len(settled)-len(rows)+1, "change", "--all shows them")
+		fmt.Fprintln(v.out)
+	}
+	v.total(b)
+	return v.out.Flush()
+}
+
+func (v *View) items(c *review.Change, limit int) {
+	var rows [][]string
+	for _, it := range first(c.Items, limit) {
+		state := string(it.Verdict)
+		if status := it.Status(); status != review.Pending {
+			state = string(status)
+		}
+		paths := strings.Join(first(it.Paths, listedPaths), ", ")
+		if len(it.Paths) > listedPaths {
+			paths += ", ..."
+		}
+		rows = append(rows, []string{review.Short(it.Pin), state, it.Definition.Label(), paths})
+	}
+	v.table("    ", rows)
+	v.more("    ", len(c.Items)-len(rows), "definition", "--all shows them")
+}
+
+// total ends a list with its sum and the next step.
+func (v *View) total(b *review.Baseline) {
+	pending := b.Pending()
+	if len(pending) == 0 {
+		fmt.Fprintf(v.out, "Nothing is pending on %s.\n", count(len(b.Servers), "server"))
+		return
+	}
+	paged := slices.IndexFunc(pending, func(c *review.Change) bool { return c.Lead().Route != baseline.Page })
+	if paged < 0 {
+		paged = len(pending)
+	}
+	fmt.Fprintf(v.out, "%s pending, of which %d paged. Next: mcptap baseline diff %s\n", count(len(pending), "change"), paged, review.Short(pending[0].ID))
+}
+
+// History shows who decided what.
+func (v *View) History(rulings []review.Ruling) error {
+	rows := [][]string{{"WHEN", "DECISION", "BY", "TOOL_SHA256", "SERVER", "TOOL", "REASON"}}
+	for _, r := range rulings {
+		rows = append(rows, []string{stamp(r.At), string(r.Outcome), r.By, review.Short(r.Pin), r.Server, r.Definition.Label(), r.Reason})
+	}
+	if len(rulings) == 0 {
+		rows = [][]string{{"Nothing has been decided."}}
+	}
+	v.table("", rows)
+	return v.out.Flush()
+}
+
+// Decided says what a request came to.
+func (v *View) Decided(outcome baseline.Outcome, result *review.Result) error {
+	var rows [][]string
+	for _, d := range first(result.Decided, listedPending) {
+		rows = append(rows, []string{string(outcome), review.Short(d.Pin), d.Server, d.Label()})
+	}
+	v.table("", rows)
+	v.more("", len(result.Decided)-len(rows), "definition", "mcptap baseline history shows them")
+	fmt.Fprintf(v.out, "%s %s", count(len(result.Decided), "definition"), outcome)
+	for _, note := range []struct {
+		n    int
+		text string
+	}{
+		{result.Paged, ", of which %d had paged"},
+		{result.Repeated, "; %d already so"},
+		{result.Opposed, "; %d left as decided before (name a tool_sha256 to overturn that)"},
+		{result.Ambiguous, "; %d left pending as ambiguous (name a tool_sha256 to decide)"},
+	} {
+		if note.n > 0 {
+			fmt.Fprintf(v.out, note.text, note.n)
+		}
+	}
+	fmt.Fprintln(v.out, ".")
+	return v.out.Flush()
+}

@@ -1,0 +1,168 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/user"
+	"path/filepath"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"mcptap/baseline"
+	"mcptap/baseline/export"
+	"mcptap/baseline/review"
+	"mcptap/baseline/store"
+	"mcptap/baseline/terminal"
+)
+
+func (a *app) baselineCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "baseline",
+		Short: "Review changes, decide on them, and move the baseline between machines",
+		Long: "Review changes, decide on them, and move the baseline between machines.\n" +
+			"An ID is a change_id or a tool_sha256, or its first 12 or more digits.",
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+	}
+	cmd.AddCommand(
+		a.listCommand(),
+		a.diffCommand(),
+		a.decideCommand("approve", baseline.Approve, "Make a change, or one definition, a reference"),
+		a.decideCommand("reject", baseline.Reject, "Page whenever a change, or one definition, is served"),
+		a.historyCommand(),
+		a.reportCommand(),
+		a.exportCommand(),
+		a.importCommand(),
+	)
+	return cmd
+}
+
+// withStore is how every baseline command comes by its store, so that syncing goes here, before and after work.
+// Unless create is set, work gets nil for a state directory that holds no baseline.
+func (a *app) withStore(_ context.Context, create bool, work func(*store.Store) error) error {
+	dir, err := a.cfg.StateDir()
+	if err != nil {
+		return err
+	}
+	if _, err := os.Stat(filepath.Join(dir, store.FileName)); !create && errors.Is(err, os.ErrNotExist) {
+		if a.cfg.Baseline == "" {
+			if _, err := os.Stat(dir); err != nil {
+				return fmt.Errorf("there is no state directory %s; give --state as you gave it to the tap, or --baseline FILE", dir)
+			}
+			fmt.Fprintf(a.stderr, "mcptap: %s holds no baseline yet\n", dir)
+		}
+		return work(nil)
+	}
+	st, err := store.Open(dir)
+	if err != nil {
+		return err
+	}
+	return errors.Join(work(st), st.Close())
+}
+
+// reviewing completes a command that works on the review queue. One that decides takes a --baseline file into the store, as a tap does.
+func (a *app) reviewing(cmd *cobra.Command, decides bool, work func(b *review.Baseline, st *store.Store, args []string) error) *cobra.Command {
+	server := cmd.Flags().String("server", "", "Only the server with this mcp_server name")
+	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
+		// Either slip would otherwise widen a decision to every server.
+		if cmd.Flags().Changed("server-name") || cmd.Flags().Changed("server") && *server == "" {
+			return errors.New("to choose a server, give --server and its name")
+		}
+		opts := review.Options{Server: *server, Rules: a.cfg.Pipeline.Servers, Now: time.Now()}
+		if a.cfg.Baseline != "" {
+			if opts.Extra, err = a.readBaseline(a.cfg.Baseline); err != nil {
+				return err
+			}
+		}
+		keep := decides && a.cfg.Baseline != ""
+		return a.withStore(cmd.Context(), keep, func(st *store.Store) error {
+			opts.Store = st
+			b, err := review.Load(opts)
+			if err == nil && keep {
+				err = st.Merge(opts.Extra)
+			}
+			if err != nil {
+				return err
+			}
+			return work(b, st, args)
+		})
+	}
+	return cmd
+}
+
+func (a *app) view() *terminal.View {
+	width, _ := terminalWidth(a.stdout)
+	return terminal.New(a.stdout, width, colour(a.stdout))
+}
+
+func (a *app) listCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "list", Short: "List changes, the pending first", Args: cobra.NoArgs}
+	all := cmd.Flags().Bool("all", false, "Show every change, and every definition of the pending ones")
+	asJSON := cmd.Flags().Bool("json", false, "Write every change as a JSON array")
+	return a.reviewing(cmd, false, func(b *review.Baseline, _ *store.Store, _ []string) error {
+		if *asJSON {
+			return export.Changes(a.stdout, b.Changes)
+		}
+		return a.view().List(b, *all)
+	})
+}
+
+func (a *app) diffCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "diff [ID...]", Short: "Show changes word by word, and who was served them; with no ID, the pending ones"}
+	limit := cmd.Flags().Uint16("limit", 500, "Most definitions to show, or 0 for all")
+	return a.reviewing(cmd, false, func(b *review.Baseline, _ *store.Store, ids []string) error {
+		changes, err := b.Select(ids)
+		if err != nil {
+			return err
+		}
+		if len(ids) == 0 {
+			changes = b.Pending()
+		}
+		return a.view().Diff(b, changes, int(*limit))
+	})
+}
+
+func (a *app) decideCommand(name string, outcome baseline.Outcome, short string) *cobra.Command {
+	cmd := &cobra.Command{Use: name + " ID...", Short: short}
+	request := review.Request{Outcome: outcome}
+	cmd.Flags().StringVar(&request.Reason, "reason", "", "Why, such as a ticket number")
+	cmd.Flags().StringVar(&request.By, "by", "", "Who decides (default: your user name)")
+	if outcome == baseline.Approve {
+		cmd.Flags().BoolVar(&request.All, "all", false, "Approve everything that is pending; rejections stand")
+	}
+	return a.reviewing(cmd, true, func(b *review.Baseline, st *store.Store, ids []string) error {
+		if me, err := user.Current(); err == nil && request.By == "" {
+			request.By = me.Username
+		}
+		if request.By == "" {
+			request.By = fmt.Sprint("uid ", os.Getuid())
+		}
+		request.IDs = ids
+		result, err := b.Decide(request)
+		if err == nil && len(result.Decided) > 0 {
+			err = st.Merge(result.Records)
+		}
+		if err != nil {
+			return err
+		}
+		return a.view().Decided(outcome, result)
+	})
+}
+
+func (a *app) historyCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "history [ID...]", Short: "Show who decided what, the newest first"}
+	asJSON := cmd.Flags().Bool("json", false, "Write a JSON array")
+	return a.reviewing(cmd, false, func(b *review.Baseline, _ *store.Store, ids []string) error {
+		changes, err := b.Select(ids)
+		switch {
+		case err != nil:
+			return err
+		case *asJSON:
+			return export.History(a.stdout, b.History(changes))
+		}
+		return a.view().History(b.History(changes))
+	})
+}
