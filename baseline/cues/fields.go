@@ -49,6 +49,10 @@ func (r *reading) inspect(from, to, first int) {
 
 // join makes one word of an address or identifier, so that send_email is no order to send.
 func (r *reading) join(first int, classes class) {
+	if first == len(r.words)-1 {
+		r.words[first].classes.low |= classes
+		return
+	}
 	for _, w := range r.words[first:] {
 		classes |= w.classes.low & (path | softPath | secret)
 	}
