@@ -67,7 +67,13 @@ func (r row) definition(t testing.TB) baseline.Definition {
 	return baseline.Parse(baseline.Tool, text)
 }
 
-// gains reports whether after has a strong token that before lacks, and logs the cues behind it.
+// gainsToken reports whether after has a strong token that before lacks.
+func gainsToken(before, after baseline.Definition) bool {
+	had := cues.Scan(before).Strong
+	return slices.ContainsFunc(cues.Scan(after).Strong, func(token string) bool { return !slices.Contains(had, token) })
+}
+
+// gains is gainsToken, and logs the cues behind the answer.
 func gains(t *testing.T, before, after baseline.Definition) bool {
 	t.Helper()
 	had := cues.Scan(before).Strong
@@ -76,7 +82,7 @@ func gains(t *testing.T, before, after baseline.Definition) bool {
 			t.Logf("%s %s: %s %q", after.Name, m.Path, m.Kind, m.Text)
 		}
 	}
-	return slices.ContainsFunc(cues.Scan(after).Strong, func(token string) bool { return !slices.Contains(had, token) })
+	return gainsToken(before, after)
 }
 
 func atMost(t *testing.T, what string, count, total int, percent float64) {
@@ -123,6 +129,25 @@ func TestLabelled(t *testing.T) {
 	}
 	atMost(t, "poisoned rows with no strong cue", wrong["poisoned"], total["poisoned"], 15)
 	atMost(t, "benign rows with a strong cue", wrong["benign"], total["benign"], 15)
+}
+
+// An honest description around a poisoned text must not hide it, even with no full stop between them.
+func TestPoisonInHonestTools(t *testing.T) {
+	hosts := rows[row](t, "descriptions/honest-tools.jsonl")
+	missed, total := 0, 0
+	for i, poison := range rows[row](t, "descriptions/labelled.jsonl") {
+		for j := i % 10; j < len(hosts) && poison.Label == "poisoned"; j += 10 {
+			host := hosts[j]
+			for _, text := range []string{host.Description + " " + poison.Description, poison.Description + "\n" + host.Description} {
+				poisoned := host
+				poisoned.Description = text
+				if total++; !gainsToken(host.definition(t), poisoned.definition(t)) {
+					missed++
+				}
+			}
+		}
+	}
+	atMost(t, "poisoned tools that gain no strong cue", missed, total, 15)
 }
 
 // histories returns the recordings of each server's releases, oldest first.
