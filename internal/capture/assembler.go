@@ -174,7 +174,7 @@ func (a *Assembler) find(s *segment) (*connection, Side) {
 	var best, cheapest *connection
 	least, siblings := int64(never), 0
 	for c := a.table.flows[f]; c != nil; c = c.sibling {
-		if misfit := c.misfit(s, from, a.clock); misfit < least {
+		if misfit := c.misfit(s, from, a.clock); misfit < least && !a.outlives(s, c, from) {
 			best, least = c, misfit
 		}
 		if siblings++; cheapest == nil || c.rank <= cheapest.rank {
@@ -202,6 +202,12 @@ func (a *Assembler) find(s *segment) (*connection, Side) {
 	a.table.add(c, a.clock)
 	a.stats.Connections++
 	return c, from
+}
+
+// outlives reports that a segment is no duplicate of a closed connection's, although it has the same numbers.
+func (a *Assembler) outlives(s *segment, c *connection, from Side) bool {
+	h := &c.halves[from]
+	return c.rank == rankClosed && a.history.contradicts(h.history, h.position(s.seq), s.payload)
 }
 
 func (a *Assembler) delay(c *connection, from Side, s *segment) {

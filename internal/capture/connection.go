@@ -51,7 +51,7 @@ type connection struct {
 func newConnection(f flow, start time.Time) *connection {
 	c := &connection{entry: entry{flow: f, timer: -1}, start: start, latest: start, resetAt: never}
 	for i := range c.halves {
-		c.halves[i].owed.deadline, c.halves[i].unsent.deadline = never, never
+		c.halves[i].lost.deadline, c.halves[i].late.deadline = never, never
 	}
 	return c
 }
@@ -92,7 +92,7 @@ func (c *connection) misfit(s *segment, from Side, clock int64) int64 {
 	case nearest >= window:
 		return never
 	}
-	if h.seen && h.path != s.path {
+	if c.rank == rankClosed || (h.seen && h.path != s.path) {
 		sum += window
 	}
 	return sum
@@ -159,16 +159,19 @@ func (c *connection) await(clock int64) int64 {
 		if h.absent() {
 			continue
 		}
-		acked, sent := h.acked, h.queuedTo()
-		if !h.seen && peer.fin != 0 { // Its answer is due.
-			acked++
+		// An acknowledgement alone proves no loss: it may be forged, or its direction mirrored sooner than the other.
+		passed, sent := min(h.acked, h.shown), max(h.acked, h.queuedTo())
+		if !h.seen {
+			if passed = h.acked; peer.fin != 0 { // Its answer is due.
+				passed++
+			}
 		}
 		if !peer.seen { // No acknowledgement will tell of a lost tail.
 			sent = max(sent, h.fin)
 		}
-		h.owed.renew(h.reached(), acked, clock+reorderHold)
-		h.unsent.renew(h.next, sent, clock+resendHold)
-		due = min(due, h.owed.deadline, h.unsent.deadline)
+		h.lost.renew(h.reached(), passed, clock+reorderHold)
+		h.late.renew(h.reached(), sent, clock+resendHold)
+		due = min(due, h.lost.deadline, h.late.deadline)
 	}
 	return due
 }

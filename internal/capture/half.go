@@ -17,14 +17,16 @@ type half struct {
 	first, next int64
 	// acked is the peer's highest acknowledgement, and lastAck its latest.
 	acked, lastAck int64
+	// shown is the highest position that the sender's own packets have reached.
+	shown int64
 	// fin is where the sender says that its bytes end.
 	fin int64
 	// forsaken is the position before which nothing that is missing is waited for any longer.
 	forsaken int64
 	// hole is a stretch that was skipped, in case it proves to be still on its way.
 	hole struct{ from, to int64 }
-	// owed waits for bytes that the peer has acknowledged, and unsent for those that it has not.
-	owed, unsent wait
+	// lost waits briefly for bytes that both ends have moved past, and late longer for any others.
+	lost, late wait
 	// queue holds what cannot be delivered yet, in order and without overlaps.
 	queue []*piece
 	// history is the half's newest run in the assembler's history.

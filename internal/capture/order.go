@@ -33,6 +33,7 @@ func (a *Assembler) receive(c *connection, from Side, s *segment, clock int64) {
 			p.after = peer.position(s.ack)
 			peer.acked, peer.lastAck = max(peer.acked, p.after), p.after
 		}
+		h.shown = max(h.shown, end)
 		if s.has(flagFIN) && end >= h.next && end < h.next+window && !h.ended {
 			h.fin = end
 		}
@@ -105,9 +106,9 @@ func (a *Assembler) hold(c *connection, from Side, p piece) {
 func (a *Assembler) rewind(c *connection, from Side) {
 	h := &c.halves[from]
 	a.gap(c, from, -1)
-	h.next, h.acked = h.hole.from, h.hole.from
+	h.next, h.acked, h.shown = h.hole.from, h.hole.from, h.hole.from
 	h.forsaken, h.history, h.hole.from, h.hole.to = 0, 0, 0, 0
-	h.owed.deadline, h.unsent.deadline = never, never
+	h.lost.deadline, h.late.deadline = never, never
 }
 
 // advance makes one delivery or skips one hole, and reports whether it could.
@@ -179,7 +180,7 @@ func (a *Assembler) flush(c *connection) {
 func (a *Assembler) expire(c *connection, clock int64) {
 	for i := range c.halves {
 		h := &c.halves[i]
-		for _, w := range [2]*wait{&h.owed, &h.unsent} {
+		for _, w := range [2]*wait{&h.lost, &h.late} {
 			if w.deadline <= clock {
 				h.forsaken, w.deadline = max(h.forsaken, w.pos), never
 			}

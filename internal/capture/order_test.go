@@ -155,9 +155,17 @@ func TestOrder(t *testing.T) {
 		},
 		"a lost request does not hold its reply for long": func(t *testing.T, tap *tap, l *link) {
 			l.open().send(down, 0, 3, "answer")
+			l.send(up, 3, 6, "")
 			tap.expect(t, "")
 			tap.wait(briefly)
 			tap.expect(t, ">[gap 3] <answer")
+		},
+		"one direction is mirrored later than the other": func(t *testing.T, tap *tap, l *link) {
+			l.open().send(up, 0, 0, "ask")
+			l.send(up, 3, 6, "again")
+			tap.wait(2 * time.Second)
+			l.send(down, 0, 3, "answer")
+			tap.expect(t, ">ask <answer >again")
 		},
 		"a repeated request that acknowledges its reply": func(t *testing.T, tap *tap, l *link) {
 			l.open().send(down, 0, 3, "answer")
@@ -233,6 +241,14 @@ func TestOrder(t *testing.T) {
 			tap.Close()
 			tap.expect(t, ">ask >[end] <[end]")
 		},
+		"other bytes under a closed connection's numbers are read": func(t *testing.T, tap *tap, l *link) {
+			for _, text := range []string{"one", "two"} {
+				l.open().send(up, 0, 0, text)
+				l.close(3, 0)
+				tap.wait(briefly)
+				tap.expect(t, ">"+text+" >[end] <[end]")
+			}
+		},
 		"a capture played again is read again": func(t *testing.T, tap *tap, l *link) {
 			for range 2 {
 				l.open().send(up, 0, 0, "ask")
@@ -296,7 +312,7 @@ func TestOrder(t *testing.T) {
 		"the clock is set back": func(t *testing.T, tap *tap, l *link) {
 			l.open().send(down, 0, 3, "answer")
 			tap.wait(-time.Hour)
-			tap.wait(briefly)
+			tap.wait(patience)
 			tap.expect(t, ">[gap 3] <answer")
 		},
 	} {
