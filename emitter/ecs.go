@@ -36,9 +36,6 @@ func (e *Event) AppendECS(b []byte, namespace string) []byte {
 		b = text(b, `,"version":`, cmp.Or(e.Version, e.DeployVersion, e.ServerVersion))
 		b = append(text(b, `,"environment":`, e.Environment), '}')
 	}
-	if e.ToolName != "" && e.Type != PromptsList && (e.Kind == "" || e.Kind == "tool") {
-		b = append(appendString(append(b, `,"gen_ai":{"tool":{"name":`...), e.ToolName), "}}"...)
-	}
 	if e.ClientName != "" {
 		b = appendString(append(b, `,"user_agent":{"name":`...), e.ClientName)
 		b = append(text(b, `,"version":`, e.ClientVersion), '}')
