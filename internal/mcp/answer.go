@@ -1,0 +1,202 @@
+package mcp
+
+import (
+	"bytes"
+	"hash/maphash"
+	"slices"
+	"unicode/utf8"
+
+	"mcptap/internal/capture"
+)
+
+// fromServer acts on one message of the server's, which came in the event with the given id, if any.
+func (x *exchange) fromServer(m *message, eventID []byte) {
+	changed := changedList(m)
+	greeting := m.has(supportedVersions) || bytes.HasPrefix(m.raw(agreedProtocol), []byte(`"20`))
+	defines := isArray(m.raw(tools)) || isArray(m.raw(prompts)) || m.ambiguity != "" && (m.has(tools) || m.has(prompts))
+	if x.standing != certain {
+		if !m.has(jsonrpc) || changed == "" && !greeting && !defines && !m.has(metaServerInfo) && (m.excess == "" || !m.has(tools)) {
+			x.noteStray(m)
+			return
+		}
+		x.confirm()
+	}
+	x.d.stats.Messages++
+	if changed != "" && !x.replayed(eventID, maphash.String(x.d.seed, string(changed))) {
+		x.d.observer.ListChanged(&ListChanged{Origin: x.origin(), List: changed})
+	}
+	if !m.has(result) && !m.has(failure) {
+		return
+	}
+	a := answer{x: x, m: m, id: x.d.requestID(m), eventID: eventID}
+	asked := x.match(a.id, unread)
+	if m.has(result) && m.excess == "" {
+		if greeting || asked != nil && asked.isHandshake() && !defines && (!asked.answered || m.has(instructions)) {
+			a.greet()
+		} else if m.has(metaServerInfo) && x.session.source != FromHeader && x.session.source != FromEndpoint {
+			x.d.sessions.learn(x.session, m, x.server, x.d.now)
+		}
+		a.list(tools, Tools)
+		a.list(prompts, Prompts)
+	}
+	if asked != nil && !asked.answered {
+		if raw := m.raw(asked.wants); raw != nil && string(raw) != "null" {
+			x.Fault(capture.Undecodable, "a list is not an array")
+		}
+		a.record(asked, 0)
+	}
+	if m.has(failure) && m.text(messageID) == nil {
+		for _, r := range x.requests {
+			x.d.settle(r)
+		}
+	}
+}
+
+// noteStray reports the JSON-RPC answer to a lost request, which may have been a call, where MCP is known to be spoken.
+func (x *exchange) noteStray(m *message) {
+	if x.missing == capture.Gap && m.has(jsonrpc) && x.c.last != nil {
+		x.confirm()
+	}
+}
+
+func isArray(raw []byte) bool { return len(raw) > 0 && raw[0] == '[' }
+
+func changedList(m *message) List {
+	switch string(m.text(method)) {
+	case "notifications/tools/list_changed":
+		return Tools
+	case "notifications/prompts/list_changed":
+		return Prompts
+	case "notifications/resources/list_changed":
+		return Resources
+	}
+	return ""
+}
+
+// replayed reports whether a resumed stream repeats an event, by both its id and its content.
+func (x *exchange) replayed(eventID []byte, content uint64) bool {
+	if len(eventID) == 0 {
+		return false
+	}
+	s, event := x.session, maphash.Bytes(x.d.seed, eventID)^content
+	if x.resumed && slices.Contains(s.delivered, event) {
+		x.d.stats.Discards["replayed"]++
+		return true
+	}
+	s.delivered = appendBounded(s.delivered, event)
+	return false
+}
+
+// answer is a response from the server, on its way to observations.
+type answer struct {
+	x       *exchange
+	m       *message
+	id      uint64
+	eventID []byte
+}
+
+func (a *answer) record(r *request, content uint64) {
+	r.answered, r.answer, r.local = true, content, slices.Contains(a.x.requests, r)
+	a.x.d.settle(r)
+}
+
+// admit matches the values of a member to their request, and reports false for a mere repeat.
+func (a *answer) admit(member member) (r *request, ambiguous, fresh bool) {
+	x, m := a.x, a.m
+	content := uint64(member)
+	for _, s := range m.spans {
+		if s.member == member || s.member == nextCursor || s.member == peerVersion {
+			content = content*31 + maphash.Bytes(x.d.seed, m.bytes(s))
+		}
+	}
+	ambiguity := m.ambiguity
+	r = x.match(a.id, member)
+	switch {
+	case r == nil:
+	case !r.answered:
+		a.record(r, content)
+	case r.answer == content:
+		x.d.stats.Discards["replayed"]++
+		return nil, false, false
+	default:
+		ambiguity = "a request has two answers that differ"
+	}
+	if x.replayed(a.eventID, content) {
+		return nil, false, false
+	}
+	if x.narrowCharset && slices.ContainsFunc(m.kept.Bytes(), func(c byte) bool { return c >= utf8.RuneSelf }) {
+		ambiguity = detailCharset
+	}
+	if ambiguity != "" {
+		x.raise(problem{capture.Ambiguous, ambiguity})
+	}
+	return r, ambiguity != "" || x.ambiguous, true
+}
+
+// origin prefers the version in the message itself, which only the replica that wrote it can have put there.
+func (a *answer) origin() Origin {
+	o := a.x.origin()
+	if a.m.has(metaServerInfo) || a.m.has(serverInfo) {
+		o.ServerVersion = a.m.label(peerVersion, o.ServerVersion)
+	}
+	return o
+}
+
+// greet acts on the answer to initialize or server/discover.
+func (a *answer) greet() {
+	x, m, s := a.x, a.m, a.x.session
+	r, ambiguous, fresh := a.admit(instructions)
+	if !fresh {
+		return
+	}
+	// A real session keeps its version, unless its client asks again.
+	if s.source == FromClient || s.claim.at.IsZero() || r != nil && !ambiguous {
+		if m.has(agreedProtocol) {
+			s.client.protocol = m.label(agreedProtocol, s.client.protocol)
+			x.claimed.protocol = s.client.protocol
+		}
+		x.d.sessions.learn(s, m, x.server, x.d.now)
+	}
+	if !m.has(instructions) {
+		x.d.observer.Instructions(&Instructions{Origin: a.origin(), Ambiguous: ambiguous})
+	}
+	for _, span := range m.spans {
+		if span.member == instructions {
+			x.d.observer.Instructions(&Instructions{Origin: a.origin(), Value: m.bytes(span), Ambiguous: ambiguous})
+		}
+	}
+}
+
+// list emits every array that a client could take for this list.
+func (a *answer) list(member member, name List) {
+	x, m := a.x, a.m
+	candidate := func(s span) bool { return s.member == member && isArray(m.bytes(s)) }
+	if !slices.ContainsFunc(m.spans, candidate) {
+		return
+	}
+	r, ambiguous, fresh := a.admit(member)
+	if !fresh {
+		return
+	}
+	var pages chain
+	if r != nil {
+		pages = r.chain
+	}
+	pages.whole = pages.whole && !ambiguous
+	next := m.text(nextCursor)
+	for _, s := range m.spans {
+		if !candidate(s) {
+			continue
+		}
+		page := Listing{Origin: a.origin(), List: name, Items: m.bytes(s), Complete: pages.whole && next == nil, Ambiguous: ambiguous}
+		if pages.position == "" {
+			pages.position = page.Position
+		}
+		page.Chain = pages.position
+		x.d.observer.Listing(&page)
+	}
+	if next != nil {
+		pages.list, pages.cursor, pages.at = member, maphash.Bytes(x.d.seed, next), x.d.now
+		x.session.chains = appendBounded(x.session.chains, pages)
+	}
+}

@@ -1,0 +1,177 @@
+package mcp
+
+import (
+	"fmt"
+	"net/netip"
+	"strconv"
+	"strings"
+	"time"
+
+	"mcptap/internal/capture"
+	"mcptap/internal/wire"
+)
+
+// problem is the reason and the fixed phrase of a blind spot.
+type problem struct {
+	reason capture.Reason
+	detail string
+}
+
+// connection is a source of exchanges: a TCP connection, a process, or one request to the proxy.
+type connection struct {
+	d    *Decoder
+	conn capture.Conn
+	http *wire.Conn
+	// prefix starts every Position, and opened numbers the exchanges.
+	prefix string
+	opened int
+	// last is the session of the latest MCP exchange, and nil on a connection that has had none.
+	last *session
+	// held waits until the connection turns out to carry MCP, and taint for its next exchange.
+	held, taint problem
+	// host, path and name remember the server of the previous request.
+	host, path, name string
+	fed              bool
+}
+
+// Open returns the reader of one connection, and is a capture.Opener.
+func (d *Decoder) Open(conn capture.Conn) capture.Stream {
+	d.stats.Connections++
+	c := &connection{d: d, conn: conn}
+	c.http = wire.NewConn(conn, d.memory, c)
+	return stream{c}
+}
+
+// stream is a connection as the capture sees it.
+type stream struct{ c *connection }
+
+func (s stream) Data(from capture.Side, data []byte, at time.Time) {
+	s.c.d.now, s.c.fed = at, true
+	s.c.http.Data(from, data)
+}
+
+func (s stream) Gap(from capture.Side, n int, at time.Time) {
+	s.c.d.now, s.c.d.lastLoss, s.c.fed = at, at, true
+	s.c.http.Gap(from, n)
+}
+
+func (s stream) Fault(f capture.Fault, at time.Time) {
+	c := s.c
+	switch c.d.now = at; {
+	case f.Reason == capture.Encrypted:
+		server := c.http.Server()
+		c.encrypted(server, f.SNI+":"+strconv.Itoa(int(c.conn.Addr[server].Port())), f.Detail)
+	case f.Reason == capture.Undecodable && !c.fed:
+		// This stands for a connection whose decoder failed, and which may have carried anything.
+		c.report(c.http.Server(), problem{f.Reason, f.Detail})
+	default:
+		c.http.Fault(f)
+	}
+}
+
+func (s stream) End(from capture.Side, at time.Time) {
+	s.c.d.now = at
+	s.c.http.End(from)
+}
+
+func (s stream) Close(at time.Time) {
+	s.c.d.now = at
+	if s.c.fed && s.c.last == nil && !s.c.http.SpokeHTTP() {
+		s.c.d.stats.Discards["not_http"]++
+	}
+	s.c.http.Close()
+}
+
+func (s stream) Interest() capture.Interest {
+	switch {
+	case s.c.last != nil:
+		return capture.Wanted
+	case s.c.http.Foreign():
+		return capture.Ignored
+	default:
+		return capture.Undecided
+	}
+}
+
+// Open implements wire.Handler.
+func (c *connection) Open(o wire.Opening) wire.Exchange {
+	c.d.Tick(c.d.now)
+	x := c.newExchange(o.Server)
+	x.start(o)
+	if c.taint.reason != "" {
+		x.Fault(c.taint.reason, c.taint.detail)
+		c.taint = problem{}
+	}
+	return x
+}
+
+// Fault implements wire.Handler.
+func (c *connection) Fault(server capture.Side, f capture.Fault) {
+	p := problem{f.Reason, f.Detail}
+	if f.Reason == capture.Ambiguous {
+		c.taint = p
+	}
+	if c.last != nil || f.Reason == capture.Gap && c.suspect(server) {
+		c.report(server, p)
+	} else if f.Reason == capture.Gap {
+		c.held = p
+	}
+}
+
+// Tunnel implements wire.Handler.
+func (c *connection) Tunnel(server capture.Side, authority string) {
+	c.encrypted(server, authority, "TLS inside a tunnel")
+}
+
+func (c *connection) encrypted(server capture.Side, authority, detail string) {
+	c.d.stats.Encrypted++
+	x := c.newExchange(server)
+	o := Origin{Time: c.d.now, Position: x.position(), Server: hostName(authority), ServerAddr: x.server, ClientAddr: x.client}
+	if authority == "" || authority[0] == ':' {
+		o.Server = x.server.String()
+	}
+	c.d.observer.BlindSpot(&BlindSpot{Origin: o, Reason: capture.Encrypted, Detail: detail})
+}
+
+// suspect reports whether unreadable bytes on this connection may well have been MCP.
+func (c *connection) suspect(server capture.Side) bool {
+	return c.last != nil || c.d.servers.Contains(c.conn.Addr[server])
+}
+
+// report raises a blind spot that belongs to no exchange.
+func (c *connection) report(server capture.Side, p problem) {
+	x := c.newExchange(server)
+	if x.session = c.last; x.session == nil {
+		x.session = x.derivedSession(x.server.String())
+	}
+	x.raise(p)
+}
+
+func (c *connection) newExchange(server capture.Side) *exchange {
+	c.opened++
+	return &exchange{d: c.d, c: c, ordinal: c.opened, side: server, server: c.conn.Addr[server], client: c.conn.Addr[server.Peer()]}
+}
+
+// serverName returns a location's name, or the server's address in place of a missing host.
+func (c *connection) serverName(l location, server netip.AddrPort) string {
+	if c.name == "" || l.host != c.host || l.path != c.path {
+		c.host, c.path = strings.Clone(l.host), strings.Clone(l.path)
+		if l.host == "" {
+			l.host = server.String()
+		}
+		c.name = l.name()
+	}
+	return c.name
+}
+
+// position names the next observation by connection, exchange and count, none of which depends on the run.
+func (x *exchange) position() string {
+	c := x.c
+	if c.prefix == "" {
+		c.prefix = fmt.Sprintf("%s-%s@%d/", c.conn.Addr[0], c.conn.Addr[1], c.conn.Start.UnixNano())
+	}
+	x.observed++
+	text := append(make([]byte, 0, 160), c.prefix...)
+	text = append(strconv.AppendInt(text, int64(x.ordinal), 10), '.')
+	return string(strconv.AppendInt(text, int64(x.observed), 10))
+}

@@ -1,0 +1,312 @@
+package mcp
+
+import (
+	"net/netip"
+	"strings"
+
+	"mcptap/internal/capture"
+	"mcptap/internal/wire"
+)
+
+// The details of blind spots that more than one place raises or tests for.
+const (
+	detailTrailing = "text follows a JSON value"
+	detailMemory   = "no memory is left for a message"
+	detailMissing  = "bytes of a message are missing"
+	detailCut      = "the stream ended inside a message"
+	detailCharset  = "the charset is not UTF-8"
+)
+
+// standing is how sure it is that an exchange is MCP. Only the client's bytes can make one foreign.
+type standing uint8
+
+const (
+	// possible exchanges are scanned, and their problems are held back.
+	possible standing = iota
+	foreign
+	certain
+)
+
+// foreignAfter is how much of a request's body may pass without a key of JSON-RPC.
+const foreignAfter = 4 << 10
+
+// exchange follows one HTTP request and its response, or all that a process says.
+type exchange struct {
+	d              *Decoder
+	c              *connection
+	side           capture.Side
+	server, client netip.AddrPort
+	// ordinal and observed make up a Position.
+	ordinal, observed int
+
+	identity
+	standing standing
+	// missing says why the request was not seen, and loss why other bytes were not.
+	missing, loss capture.Reason
+	held          []problem
+	// ambiguous is set by a problem that touches every message of the response.
+	ambiguous, narrowCharset bool
+	// hushed is set from a loss until the next bytes, so that one hole is reported once.
+	hushed bool
+
+	status int
+	// streams is set when the client accepts events, and asked once it has sent a request here.
+	streams, asked, rpc bool
+	requestBytes        int
+	requests            []*request
+	readers             [2]*reader
+	// raw reads a body as a client would that ignores an encoding it did not ask for.
+	raw *reader
+}
+
+func (x *exchange) start(o wire.Opening) {
+	x.missing, x.proxied = o.Missing, o.Proxied
+	h := o.Request
+	if h == nil {
+		return
+	}
+	x.d.stats.Exchanges++
+	x.remember(h)
+	x.streams = containsFold(h.Accept, "event-stream")
+	posted := h.Method == "POST"
+	switch marked := h.Session != "" || (h.Protocol != "" || h.RPCMethod != "") && (posted || x.streams); {
+	case x.link(h) || marked:
+		x.confirm()
+	case !posted && !x.streams:
+		x.standing = foreign
+	}
+	if posted {
+		x.readers[wire.Request] = x.newReader(wire.Request, h)
+	}
+}
+
+func containsFold(s, lower string) bool { return strings.Contains(strings.ToLower(s), lower) }
+
+// confirm marks the exchange as MCP, and raises what was held back.
+func (x *exchange) confirm() {
+	if x.standing == certain {
+		return
+	}
+	x.standing = certain
+	x.identify()
+	if x.c.last == nil {
+		x.d.servers.Add(x.server, struct{}{})
+	}
+	x.c.last = x.session
+	if x.missing != "" {
+		x.raise(problem{x.missing, "the request was not seen"})
+	}
+	if x.c.held.reason != "" && x.missing == "" {
+		x.raise(x.c.held)
+	}
+	for _, p := range x.held {
+		x.raise(p)
+	}
+	x.held, x.c.held = nil, problem{}
+}
+
+func (x *exchange) raise(p problem) {
+	x.d.observer.BlindSpot(&BlindSpot{Origin: x.origin(), Reason: p.reason, Detail: p.detail})
+}
+
+// damage returns why some of the exchange was not seen, or "".
+func (x *exchange) damage() capture.Reason {
+	if x.loss != "" {
+		return x.loss
+	}
+	return x.missing
+}
+
+// Fault implements wire.Exchange.
+func (x *exchange) Fault(reason capture.Reason, detail string) {
+	const maxHeld = 4
+	x.ambiguous = x.ambiguous || reason == capture.Ambiguous
+	if reason == capture.Undecodable && x.damage() != "" {
+		reason = x.damage()
+	}
+	switch p := (problem{reason, detail}); {
+	case x.standing == certain:
+		x.raise(p)
+	case x.standing == possible && len(x.held) < maxHeld:
+		x.held = append(x.held, p)
+	}
+}
+
+// Respond implements wire.Exchange.
+func (x *exchange) Respond(h *wire.Head) {
+	x.status = h.Status
+	events := containsFold(h.ContentType, "event-stream")
+	switch {
+	case x.missing != "":
+		x.d.stats.Exchanges++
+	case x.standing == foreign && x.method == "GET" && events:
+		x.standing = possible
+	case h.Status == 101 && containsFold(h.Subprotocol, "mcp"):
+		x.confirm()
+		x.Fault(capture.Undecodable, "MCP over WebSocket is not read")
+	}
+	if x.standing == foreign {
+		return
+	}
+	x.follow(h)
+	if h.Ambiguous || events && containsFold(h.ContentType, "json") {
+		x.Fault(capture.Ambiguous, "the response's header fields conflict")
+	}
+	x.checkCharset(h.ContentType)
+	x.readers[wire.Response] = x.newReader(wire.Response, h)
+	if x.standing == certain && h.Encoding != "" && h.Encoding != "gzip" && !containsFold(x.acceptEncoding, h.Encoding) {
+		x.raw = x.newReader(wire.Response, &wire.Head{})
+		x.raw.speculative = true
+	}
+}
+
+// checkCharset flags a charset that some clients obey, unless it reads ASCII as UTF-8 does.
+func (x *exchange) checkCharset(contentType string) {
+	_, parameters, _ := strings.Cut(contentType, ";")
+	for parameter := range strings.SplitSeq(strings.ToLower(parameters), ";") {
+		name, value, _ := strings.Cut(parameter, "=")
+		if !strings.Contains(name, "charset") {
+			continue
+		}
+		value, _, _ = strings.Cut(value, ",")
+		switch strings.Trim(value, "\" \t") {
+		case "utf-8", "utf8":
+		case "us-ascii", "ascii", "iso-8859-1", "latin1", "windows-1252":
+			x.narrowCharset = true
+		default:
+			x.Fault(capture.Ambiguous, detailCharset)
+			return
+		}
+	}
+}
+
+// Data implements wire.Exchange.
+func (x *exchange) Data(direction wire.Direction, p []byte) {
+	if x.standing == foreign || len(p) == 0 {
+		return
+	}
+	x.hushed = false
+	if x.readers[direction] == nil {
+		x.readers[direction] = x.newReader(direction, nil)
+	}
+	r := x.readers[direction]
+	r.body.Write(p)
+	if direction == wire.Response {
+		if x.raw != nil {
+			x.raw.body.Write(p)
+		}
+	} else if x.requestBytes += len(p); x.requestBytes > foreignAfter && !x.streams && !r.document.looksLikeRPC() {
+		x.judgeRequest()
+	}
+}
+
+// judgeRequest stops reading an exchange whose request was seen and is not MCP.
+func (x *exchange) judgeRequest() {
+	if x.standing == possible && x.method == "POST" && !x.rpc && x.damage() == "" && x.status == 0 {
+		x.standing = foreign
+	}
+}
+
+// Lost implements wire.Exchange.
+func (x *exchange) Lost(direction wire.Direction, reason capture.Reason) {
+	if x.standing == foreign {
+		return
+	}
+	first := x.loss == ""
+	if first {
+		x.loss = reason
+	}
+	// A response that is lost, to a request that was too, can only be judged by its company.
+	unknown := direction == wire.Response && (x.missing != "" || x.method == "GET" || !first || x.rpc)
+	if r := x.readers[direction]; r != nil {
+		r.interrupt()
+	}
+	switch {
+	case unknown && x.standing == possible && (x.c.suspect(x.side) || x.streamable):
+		x.identify()
+		if !x.hushed {
+			x.raise(problem{reason, detailMissing})
+		}
+	case !x.hushed:
+		x.Fault(reason, detailMissing)
+		if unknown && x.standing == possible && reason != capture.Undecodable {
+			x.c.held = problem{reason, detailMissing}
+		}
+	}
+	x.hushed = direction == wire.Response
+	if direction == wire.Response && x.session != nil {
+		x.writeOff()
+	}
+}
+
+// End implements wire.Exchange.
+func (x *exchange) End(direction wire.Direction) {
+	r := x.readers[direction]
+	if r != nil && x.standing != foreign {
+		r.finish()
+	}
+	if direction == wire.Request {
+		x.release(direction)
+		x.judgeRequest()
+		return
+	}
+	if x.raw != nil {
+		x.raw.finish()
+	}
+	// The body of an acknowledgement means nothing, and the answer comes on another stream.
+	if r != nil && (r.body.Opaque() || r.sawProse) && x.status != 202 && x.status < 300 && x.unanswered() && x.session.source != FromEndpoint {
+		x.Fault(capture.Undecodable, "the answer to a list request is not MCP")
+		x.writeOff()
+	}
+}
+
+// Close implements wire.Exchange.
+func (x *exchange) Close() {
+	if r := x.readers[wire.Response]; r != nil && r.interrupt() && !x.hushed {
+		x.Fault(capture.Gap, detailCut)
+		x.writeOff()
+	}
+	x.release(wire.Request)
+	x.release(wire.Response)
+	if x.raw != nil {
+		x.raw.recycle()
+	}
+	if x.standing != certain && (x.missing == "" || x.status != 0) {
+		x.d.stats.Discards["not_mcp"]++
+	}
+	if x.session != nil {
+		x.conclude()
+		x.leave()
+	}
+}
+
+func (x *exchange) release(direction wire.Direction) {
+	if r := x.readers[direction]; r != nil {
+		r.recycle()
+		x.readers[direction] = nil
+	}
+}
+
+func (x *exchange) origin() Origin {
+	s := x.session
+	o := Origin{
+		Time: x.d.now, Position: x.position(),
+		Server: s.server, ServerAddr: x.server, ClientAddr: x.client,
+		SessionID: s.hexID, SessionSource: s.source,
+	}
+	switch {
+	case x.missing == "" || s.source != FromClient:
+		o.ServerVersion = x.d.sessions.version(s, x.server, x.d.now)
+	case x.missing == capture.OneSided:
+		o.ServerVersion = x.d.sessions.soleVersion(s.server, x.server)
+	}
+	who := s.client
+	if x.claimed.name != "" {
+		who = x.claimed
+	}
+	o.ClientName, o.ClientVersion, o.Protocol = who.name, who.version, who.protocol
+	if x.protocol != "" {
+		o.Protocol = x.protocol
+	}
+	return o
+}

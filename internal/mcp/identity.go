@@ -1,0 +1,268 @@
+package mcp
+
+import (
+	"encoding/base64"
+	"net/netip"
+	"slices"
+	"strings"
+	"time"
+
+	"mcptap/internal/wire"
+)
+
+const (
+	// redirectLife is how long a client may take to follow a redirect.
+	redirectLife = 10 * time.Minute
+	maxRedirects = 64
+	// maxEndpoints bounds the keys under which one stream can be found.
+	maxEndpoints = 8
+	// minToken is the length from which a query or an endpoint is taken to be unique to a session.
+	minToken = 16
+)
+
+// identity holds what a request says of its server and session, credentials among it.
+type identity struct {
+	method, wireID, protocol         string
+	location                         location
+	credential, forwarded, userAgent string
+	acceptEncoding                   string
+	proxied                          netip.Addr
+	// streamable marks a POST that accepts both JSON and events, as every Streamable HTTP client's does.
+	streamable, resumed, redirected bool
+	// name is the server's, when something other than the location decides it.
+	name string
+
+	session *session
+	// claimed is what the client said of itself in this very exchange.
+	claimed   client
+	endpoints []digest
+}
+
+// redirect lets the request that follows one keep the server of the first.
+type redirect struct {
+	session  *session
+	query    string
+	until    time.Time
+	requests []*request
+}
+
+func (x *exchange) remember(h *wire.Head) {
+	x.method, x.wireID, x.location = h.Method, h.Session, locate(h.Host, h.Target)
+	x.credential, x.forwarded, x.userAgent, x.acceptEncoding = h.Credential, h.Forwarded, h.UserAgent, h.AcceptEncoding
+	x.protocol = strings.Clone(h.Protocol[:min(len(h.Protocol), maxLabel)])
+	x.streamable = h.Method == "POST" && strings.Contains(h.Accept, "event-stream") && strings.Contains(h.Accept, "json")
+	x.resumed = h.LastEventID != ""
+}
+
+// link reports whether the server itself sent the client here, and if so keeps the name that the client began with.
+func (x *exchange) link(h *wire.Head) bool {
+	if x.d.redirects.Len() > 0 && x.followRedirect() {
+		return true
+	}
+	// No endpoint event may capture the requests of a Streamable HTTP client, unless it knows their query.
+	if len(x.d.endpoints) == 0 || h.Method != "POST" || h.Session != "" || x.streamable && x.location.query == "" {
+		return false
+	}
+	for _, key := range x.endpointKeys(x.location) {
+		if stream, ok := x.d.endpoints[key]; ok {
+			x.join(stream.session)
+			return true
+		}
+	}
+	return false
+}
+
+func (x *exchange) followRedirect() bool {
+	key := digestOf(x.c.serverName(x.location, x.server), x.clientAddress())
+	pending, _ := x.d.redirects.Peek(key)
+	next := slices.IndexFunc(pending, func(r redirect) bool { return x.d.now.Before(r.until) })
+	if next < 0 || next == len(pending)-1 {
+		x.d.redirects.Remove(key)
+	} else {
+		x.d.redirects.Add(key, pending[next+1:])
+	}
+	if next < 0 {
+		return false
+	}
+	first := pending[next]
+	x.name = first.session.server
+	switch {
+	case first.session.source == FromEndpoint:
+		x.join(first.session)
+	case x.wireID == "":
+		x.join(x.sessionOfClient(x.name, first.query))
+	}
+	for _, r := range first.requests {
+		x.d.settle(r)
+	}
+	return true
+}
+
+// clientAddress looks through the proxies that name their client.
+func (x *exchange) clientAddress() string {
+	switch {
+	case x.forwarded != "":
+		return forwardedClient(x.forwarded)
+	case x.proxied.IsValid():
+		return x.proxied.String()
+	default:
+		return x.client.Addr().String()
+	}
+}
+
+// identify finds the exchange's session.
+func (x *exchange) identify() {
+	if x.session != nil {
+		return
+	}
+	switch {
+	case x.name != "":
+	case x.missing == "":
+		x.name = x.c.serverName(x.location, x.server)
+	case len(x.wireID) >= minToken && x.c.last != nil && x.c.last.id == digestOf(x.wireID):
+		x.name = x.c.last.server
+	default:
+		x.name = x.server.String()
+	}
+	if x.wireID == "" {
+		x.join(x.derivedSession(x.name))
+	} else {
+		x.join(x.d.sessions.get(sessionKey{x.name, digestOf(x.wireID)}, FromHeader))
+	}
+}
+
+func (x *exchange) derivedSession(server string) *session {
+	return x.sessionOfClient(server, x.location.query)
+}
+
+func (x *exchange) sessionOfClient(server, query string) *session {
+	credential := x.credential
+	// A password can be guessed from any digest of it, so only the user counts.
+	if scheme, encoded, _ := strings.Cut(credential, " "); strings.EqualFold(scheme, "basic") {
+		pair, _ := base64.StdEncoding.DecodeString(strings.TrimSpace(encoded))
+		credential, _, _ = strings.Cut(string(pair), ":")
+	}
+	return x.d.sessions.get(sessionKey{server, digestOf(server, x.clientAddress(), x.userAgent, credential, query)}, FromClient)
+}
+
+// join moves the exchange and its requests to a session.
+func (x *exchange) join(s *session) {
+	s.open++
+	if old := x.session; old != nil {
+		for _, r := range x.requests {
+			old.untrack(r)
+			s.track(r)
+		}
+		x.d.sessions.release(old)
+		x.c.last = s
+	}
+	if x.session = s; x.claimed.name != "" {
+		s.client = x.claimed
+	}
+}
+
+func (x *exchange) leave() {
+	for _, key := range x.endpoints {
+		x.dropEndpoint(key)
+	}
+	s := x.session
+	x.d.sessions.release(s)
+	if x.method == "DELETE" && x.status/100 == 2 && s.source == FromHeader {
+		x.d.sessions.forget(s)
+	}
+}
+
+// follow acts on the session id and the redirect in a response's head.
+func (x *exchange) follow(h *wire.Head) {
+	switch old := x.session; {
+	case h.Session == "" || h.Session == x.wireID:
+	case old == nil:
+		x.wireID = h.Session
+	case old.source == FromClient:
+		x.join(x.d.sessions.get(sessionKey{old.server, digestOf(h.Session)}, FromHeader))
+		if !slices.ContainsFunc(x.requests, (*request).isHandshake) {
+			x.inherit(x.session, old)
+		}
+	case old.source == FromHeader:
+		// Some clients adopt a new id from any response, and go on as before.
+		x.inherit(x.d.sessions.get(sessionKey{old.server, digestOf(h.Session)}, FromHeader), old)
+	}
+	if h.Status/100 == 3 && h.Location != "" && x.missing == "" && (x.standing == certain || x.streams || x.rpc) {
+		x.noteRedirect(h.Location)
+	}
+}
+
+func (x *exchange) inherit(heir, old *session) {
+	if heir.claim.at.IsZero() && !old.claim.at.IsZero() {
+		heir.client = old.client
+		x.d.sessions.note(heir, old.claim)
+	}
+}
+
+func (x *exchange) noteRedirect(reference string) {
+	x.identify()
+	to, ok := x.location.resolve(reference)
+	name := to.name()
+	if ok && name == x.session.server && x.session.source != FromEndpoint {
+		return
+	}
+	x.redirected = true
+	for _, r := range x.requests {
+		r.redirected = true
+	}
+	key := digestOf(name, x.clientAddress())
+	pending, _ := x.d.redirects.Peek(key)
+	next := redirect{x.session, strings.Clone(x.location.query[:min(len(x.location.query), maxLabel)]), x.d.now.Add(redirectLife), x.requests}
+	x.d.redirects.Add(key, append(pending[max(0, len(pending)+1-maxRedirects):], next))
+}
+
+// endpoint joins the POSTs of an HTTP+SSE client to this stream, whose URL stays the name of the server.
+func (x *exchange) endpoint(reference string) {
+	to, ok := x.location.resolve(reference)
+	if !ok || x.method != "GET" || x.wireID != "" && x.standing == certain && len(x.endpoints) == 0 {
+		return
+	}
+	x.confirm()
+	if token := endpointToken(to); len(x.endpoints) == 0 && token != "" {
+		x.join(x.d.sessions.get(sessionKey{x.session.server, digestOf(token)}, FromEndpoint))
+	}
+	for _, key := range x.endpointKeys(to) {
+		if other, taken := x.d.endpoints[key]; taken && (other == x || other.session.server != x.session.server) {
+			continue
+		}
+		if len(x.endpoints) == maxEndpoints {
+			x.dropEndpoint(x.endpoints[0])
+			x.endpoints = slices.Delete(x.endpoints, 0, 1)
+		}
+		x.d.endpoints[key], x.endpoints = x, append(x.endpoints, key)
+	}
+}
+
+func (x *exchange) dropEndpoint(key digest) {
+	if x.d.endpoints[key] == x {
+		delete(x.d.endpoints, key)
+	}
+}
+
+// endpointKeys also returns a key without host and path, which a proxy may rewrite.
+func (x *exchange) endpointKeys(l location) []digest {
+	query := unescape(l.query)
+	keys := []digest{digestOf(x.c.serverName(l, x.server), query)}
+	if len(query) >= minToken {
+		keys = append(keys, digestOf(x.server.String(), "", query))
+	}
+	return keys
+}
+
+// endpointToken returns the session id in an endpoint, or "" for one that all clients share.
+func endpointToken(l location) string {
+	for parameter := range strings.SplitSeq(l.query, "&") {
+		if name, value, _ := strings.Cut(parameter, "="); containsFold(name, "session") && value != "" {
+			return unescape(value)
+		}
+	}
+	if l.query == "" && !strings.ContainsAny(l.path, "0123456789") {
+		return ""
+	}
+	return l.path + "?" + l.query
+}
