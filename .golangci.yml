@@ -1,4 +1,6 @@
 version: "2"
+run:
+  go: "1.26"
 linters:
   default: standard
   enable: [bodyclose, errorlint, gochecknoglobals, gochecknoinits, gocritic, nilerr, nolintlint, revive, unconvert, unparam]

@@ -49,7 +49,9 @@ func (a *app) rootCommand() *cobra.Command {
 	})
 	a.loader.SharedFlags(root.PersistentFlags())
 	root.AddCommand(
-		// Each command has a line of its own.
+		a.demoCommand(),
+		a.readCommand(),
+		a.runCommand(),
 		a.baselineCommand(),
 		a.splunkCommand(),
 	)

@@ -2,33 +2,43 @@
 package config
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"runtime"
+	"strings"
 
 	"github.com/rs/zerolog"
 
-	"mcptap/internal/pipeline"
-	"mcptap/splunk"
+	"mcptap/baseline"
+	"mcptap/internal/capture/source"
+	"mcptap/internal/sensor"
 )
 
 // Config is the whole configuration, with one section for each package that has settings.
 type Config struct {
 	State    string `key:"state" help:"Directory for the baseline store and the spool"`
-	Baseline string `key:"baseline" help:"Baseline file to load, and to follow as it changes"`
 	LogLevel string `key:"log-level" help:"debug, info, warn or error"`
-
-	Pipeline pipeline.Config
-	Splunk   splunk.Config
+	Exit     Exit
+	sensor.Config
+	Source source.Config
 }
+
+// Exit says which findings make a command fail.
+type Exit struct {
+	FailOn string `key:"fail-on" help:"Exit with status 2 if a finding routes at least to review, or to page"`
+}
+
+// Route returns the quietest route that fails, and nothing if none does.
+func (e Exit) Route() baseline.Route { return baseline.Route(strings.ToLower(e.FailOn)) }
 
 // Default returns the settings that hold when nothing is given.
 func Default() Config {
 	return Config{
 		LogLevel: "info",
-		Pipeline: pipeline.DefaultConfig(),
-		Splunk:   splunk.DefaultConfig(),
+		Config:   sensor.DefaultConfig(),
+		Source:   source.DefaultConfig(),
 	}
 }
 
@@ -37,7 +47,12 @@ func (c *Config) Validate() error {
 	if _, err := zerolog.ParseLevel(c.LogLevel); err != nil {
 		return fmt.Errorf("log-level %q is not debug, info, warn or error", c.LogLevel)
 	}
-	return nil
+	if route := c.Exit.Route(); route != "" && route != baseline.Review && route != baseline.Page {
+		return fmt.Errorf("fail-on %q is neither review nor page", c.Exit.FailOn)
+	}
+	return errors.Join(
+		c.Config.Validate(),
+	)
 }
 
 // StateDir returns the state directory that was given, or else the user's own.

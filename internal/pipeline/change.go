@@ -10,12 +10,6 @@ import (
 	"mcptap/emitter"
 )
 
-// A change gathers until it has been quiet, but a server that never pauses must not put off its page.
-const (
-	quietTime   = 2 * time.Second
-	longestTime = 30 * time.Second
-)
-
 // changes holds the changes on their way from gathering to reported.
 type changes struct {
 	gathering []*server
@@ -37,7 +31,7 @@ type about struct {
 }
 
 func (s *server) quiet(now time.Time) bool {
-	return now.Sub(s.changed) >= quietTime || now.Sub(s.opened) >= longestTime
+	return baseline.ChangeCloses(s.opened, s.changed, now)
 }
 
 // find adds a finding to its server's change, if it is news.

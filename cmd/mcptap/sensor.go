@@ -1,0 +1,22 @@
+package main
+
+import (
+	"io"
+
+	"mcptap/internal/console"
+	"mcptap/internal/sensor"
+)
+
+// openSensor sends events to the sinks or, with none, to standard output; a terminal gets the findings in words instead.
+func (a *app) openSensor(mode sensor.Mode, stateDir string) (*sensor.Sensor, error) {
+	opts := sensor.Options{Mode: mode, StateDir: stateDir, Lines: a.stdout, Log: a.log}
+	if _, onTerminal := terminalWidth(a.stdout); onTerminal {
+		opts.Lines, opts.Watch = io.Discard, printer(a.stdout).Print
+	}
+	return sensor.Open(a.cfg.Config, opts)
+}
+
+func printer(out io.Writer) *console.Printer {
+	width, _ := terminalWidth(out)
+	return &console.Printer{Out: out, Width: width, Colour: colour(out)}
+}

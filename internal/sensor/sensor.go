@@ -1,0 +1,200 @@
+// Package sensor joins the decoder, the pipeline, the store and the sinks, and keeps their housekeeping going.
+package sensor
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"mcptap/baseline/store"
+	"mcptap/emitter"
+	"mcptap/internal/capture"
+	"mcptap/internal/capture/source"
+	"mcptap/internal/mcp"
+	"mcptap/internal/pipeline"
+	"mcptap/sinks/outputs"
+)
+
+const (
+	syncEvery      = 250 * time.Millisecond
+	heartbeatEvery = time.Minute
+)
+
+// Sensor is safe for concurrent use, since one lock orders all that touches sessions and verdicts.
+type Sensor struct {
+	// Delivery and Store are safe without the lock, and Store is nil when nothing is kept.
+	Delivery *outputs.Delivery
+	Store    *store.Store
+
+	cfg  Config
+	opts Options
+
+	mu        sync.Mutex
+	budget    *capture.Budget
+	decoder   *mcp.Decoder
+	pipeline  *pipeline.Pipeline
+	assembler *capture.Assembler
+	live      source.Live
+
+	stop   context.CancelFunc
+	chores sync.WaitGroup
+}
+
+// Open starts a sensor, which holds its baseline by the time that Open returns.
+func Open(cfg Config, opts Options) (*Sensor, error) {
+	s := &Sensor{cfg: cfg, opts: opts, budget: capture.NewBudget(cfg.Capture.MaxBuffered)}
+	var ctx context.Context
+	ctx, s.stop = context.WithCancel(context.Background())
+	if err := s.open(ctx); err != nil {
+		s.stop()
+		s.chores.Wait()
+		if s.Delivery != nil {
+			// What is in the spool waits there for the next run.
+			_ = s.Delivery.Close(ctx)
+		}
+		return nil, errors.Join(err, s.closeStore())
+	}
+	s.every(ctx, syncEvery, s.sync)
+	if opts.Mode != Recording {
+		s.heartbeat(false)
+		s.every(ctx, heartbeatEvery, func() { s.heartbeat(false) })
+	}
+	return s, nil
+}
+
+func (s *Sensor) open(ctx context.Context) (err error) {
+	if s.opts.StateDir != "" {
+		if s.Store, err = store.Open(s.opts.StateDir); err != nil {
+			return err
+		}
+	}
+	delivery := outputs.Options{StateDir: s.opts.StateDir, Wait: s.opts.Mode == Recording, Log: s.opts.Log}
+	delivery.Sensor, delivery.Instance = s.cfg.Pipeline.Names()
+	if !s.cfg.Outputs.Any() {
+		s.Delivery = outputs.Lines(s.opts.Lines, delivery)
+	} else if s.Delivery, err = outputs.Open(s.cfg.Outputs, delivery); err != nil {
+		return err
+	}
+	judging := pipeline.Options{Out: s.Delivery, Store: s.Store, Live: s.opts.Mode == Mirror, Log: s.opts.Log}
+	if s.opts.Watch != nil {
+		judging.Out = watched{s.Delivery, s.opts.Watch}
+	}
+	if s.opts.Mode == Fleet {
+		judging.JudgedBy = "fleet"
+	}
+	if s.pipeline, err = pipeline.New(s.cfg.Pipeline, judging); err != nil {
+		return err
+	}
+	s.decoder = mcp.NewDecoder(s.cfg.Decode, s.budget, s.pipeline)
+	if err := s.followFile(ctx); err != nil {
+		return err
+	}
+	return s.followSplunk(ctx)
+}
+
+type watched struct {
+	*outputs.Delivery
+	watch func(*emitter.Event)
+}
+
+func (w watched) Append(e *emitter.Event) {
+	w.watch(e)
+	w.Delivery.Append(e)
+}
+
+// Do runs f with the decoder and the pipeline to itself.
+func (s *Sensor) Do(f func(*mcp.Decoder, *pipeline.Pipeline)) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	f(s.decoder, s.pipeline)
+}
+
+func (s *Sensor) every(ctx context.Context, period time.Duration, chore func()) {
+	s.chores.Go(func() {
+		ticker := time.NewTicker(period)
+		defer ticker.Stop()
+		for {
+			select {
+			case <-ctx.Done():
+				return
+			case <-ticker.C:
+				chore()
+			}
+		}
+	})
+}
+
+func (s *Sensor) sync() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	now := time.Now()
+	if s.opts.Mode == Inline {
+		s.advance(now)
+	}
+	s.pipeline.Sync(now)
+}
+
+func (s *Sensor) advance(now time.Time) {
+	s.decoder.Tick(now)
+	s.pipeline.Advance(now)
+}
+
+func (s *Sensor) heartbeat(stopping bool) {
+	stats := s.Stats()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.pipeline.Heartbeat(time.Now(), emitter.Health{
+		Packets: stats.Capture.Packets, Messages: stats.Decode.Messages, Drops: stats.Source.Drops,
+		SpoolDepth: stats.Delivery.SpoolDepth, Stopping: stopping,
+	})
+}
+
+// Close reports what is still open and drains until ctx ends; its error says what was not delivered or not stored.
+func (s *Sensor) Close(ctx context.Context) error {
+	s.stop()
+	s.chores.Wait()
+	s.Do(func(d *mcp.Decoder, p *pipeline.Pipeline) {
+		d.Close()
+		p.Finish()
+	})
+	if s.opts.Mode != Recording {
+		s.heartbeat(true)
+	}
+	err := s.Delivery.Close(ctx)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return errors.Join(err, s.pipeline.Save(), s.closeStore())
+}
+
+func (s *Sensor) closeStore() error {
+	if s.Store == nil {
+		return nil
+	}
+	return s.Store.Close()
+}
+
+// Stats holds every stage's counters.
+type Stats struct {
+	Source   source.Stats
+	Capture  capture.Stats
+	Decode   mcp.Stats
+	Pipeline pipeline.Stats
+	Delivery outputs.Stats
+	// Buffered is the part of max-buffered that is in use.
+	Buffered int
+}
+
+// Stats returns the counters as they are now, also after Close.
+func (s *Sensor) Stats() Stats {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	stats := Stats{Decode: s.decoder.Stats(), Pipeline: s.pipeline.Stats(), Delivery: s.Delivery.Stats(), Buffered: s.budget.Used()}
+	if s.assembler != nil {
+		stats.Capture = s.assembler.Stats()
+	}
+	if s.live != nil {
+		stats.Source = s.live.Stats()
+	}
+	return stats
+}
