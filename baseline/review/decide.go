@@ -78,7 +78,7 @@ type Result struct {
 
 // Decide works out the decisions that a request makes, and changes nothing.
 //
-// While a change has pending definitions, a decision on it leaves the others as they were decided.
+// A decision on a change overturns earlier ones only if all of the change went the other way, so repeating it does no more.
 func (b *Baseline) Decide(r Request) (*Result, error) {
 	changes, err := b.named(r)
 	if err != nil {
@@ -86,13 +86,14 @@ func (b *Baseline) Decide(r Request) (*Result, error) {
 	}
 	result, decided := &Result{}, map[*Definition]bool{}
 	for _, c := range changes {
+		overturn := !slices.ContainsFunc(c.Items, func(it Item) bool { return it.Status() == Pending || it.Status() == Status(r.Outcome) })
 		for _, it := range c.Items {
 			switch status := it.Status(); {
 			case status == Removed || decided[it.Definition]:
 			case status == Status(r.Outcome):
 				result.Repeated++
-			case c.Status == Pending && status == Superseded:
-			case c.Status == Pending && status != Pending:
+			case !overturn && status == Superseded:
+			case !overturn && status != Pending:
 				result.Opposed++
 			case r.All && it.Definition.ambiguous():
 				result.Ambiguous++

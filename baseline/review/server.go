@@ -20,7 +20,7 @@ type Server struct {
 	records     baseline.Records
 	policy      baseline.Policy
 	definitions map[definitionKey]*Definition
-	// history and uses are filled when first needed, which for most servers is never.
+	// history and uses are filled when first needed, since most commands need neither of most servers.
 	history *baseline.History
 	uses    []baseline.Use
 }
@@ -142,7 +142,7 @@ func (t *Tool) References() []*Definition {
 			approved = append(approved, d)
 		}
 	}
-	if first := t.Definitions[0]; approved == nil && first.Standing().Reference == baseline.FirstSeen {
+	if first := t.Definitions[0]; approved == nil && first.Status() != Rejected && !first.ambiguous() {
 		return []*Definition{first}
 	}
 	return approved

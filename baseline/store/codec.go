@@ -69,7 +69,8 @@ func (c *codec) number(n int64) int64 {
 		c.out = binary.AppendVarint(c.out, n)
 		return n
 	}
-	n, size := binary.Varint([]byte(c.in[:min(len(c.in), binary.MaxVarintLen64)]))
+	var head [binary.MaxVarintLen64]byte
+	n, size := binary.Varint(head[:copy(head[:], c.in)])
 	if size <= 0 {
 		c.damaged = true
 		return 0

@@ -43,14 +43,18 @@ func (v *View) paint(style, text string) string {
 // paragraph wraps text behind a margin, so that none of it can pose as a line of ours.
 func (v *View) paragraph(margin, text string) {
 	for line := range strings.SplitSeq(diff.Multiline(text), "\n") {
-		v.out.WriteString(margin)
+		var pending strings.Builder
 		used := len(margin)
+		flush := func() {
+			fmt.Fprintln(v.out, strings.TrimRight(margin+pending.String(), " "))
+			pending.Reset()
+			used = len(margin)
+		}
 		put := func(piece string, width int) {
-			if used+width > v.width && used > len(margin) {
-				v.out.WriteString("\n" + margin)
-				used = len(margin)
+			if used+width > v.width {
+				flush()
 			}
-			v.out.WriteString(piece)
+			pending.WriteString(piece)
 			used += width
 		}
 		for word := range strings.SplitAfterSeq(line, " ") {
@@ -62,7 +66,7 @@ func (v *View) paragraph(margin, text string) {
 				put(characters.Str(), characters.Width())
 			}
 		}
-		v.out.WriteString("\n")
+		flush()
 	}
 }
 
