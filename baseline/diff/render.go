@@ -138,6 +138,15 @@ type line struct {
 	width int
 }
 
+// Wrap breaks one line of text, which has been made visible, into lines of at most width cells.
+func Wrap(text string, width int) []string {
+	var lines []string
+	for _, l := range (&table{column: width}).wrap([]run{{text: text}}) {
+		lines = append(lines, l.text)
+	}
+	return lines
+}
+
 // wrap breaks runs into lines, after a space where it can and otherwise between characters.
 func (t *table) wrap(runs []run) []line {
 	lines := []line{{}}

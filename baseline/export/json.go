@@ -26,7 +26,7 @@ type change struct {
 	At              time.Time        `json:"found_at"`
 	Overdue         bool             `json:"overdue"`
 	Reverted        bool             `json:"reverted"`
-	StillServed     bool             `json:"still_served"`
+	ServedAgain     bool             `json:"served_again"`
 	Definitions     []definition     `json:"definitions"`
 }
 
@@ -51,7 +51,7 @@ func Changes(w io.Writer, changes []*review.Change) error {
 			ID: c.ID, Server: c.Server.Name, Owner: c.Server.Owner, Status: c.Status, Verdict: lead.Verdict, Route: lead.Route,
 			Reasons: baseline.Reasons(findings), Message: baseline.Explain(findings), At: c.At,
 			Version: cmp.Or(lead.Version, baseline.UnknownVersion), PreviousVersion: lead.PreviousVersion,
-			Overdue: c.Overdue, Reverted: c.Reverted, StillServed: c.StillServed, Definitions: make([]definition, len(c.Items)),
+			Overdue: c.Overdue, Reverted: c.Reverted, ServedAgain: c.ServedAgain, Definitions: make([]definition, len(c.Items)),
 		}
 		for i, it := range c.Items {
 			out.Definitions[i] = definition{it.Kind, it.Name, it.Pin, it.Status(), it.Verdict, it.Route, it.ReferencePin, it.Paths, it.Definition.Cues, it.WeakCues}

@@ -41,7 +41,7 @@ type page struct {
 	Now                            time.Time
 	Paged, Pending, Overdue, Tools int
 	ServerCount                    int
-	// Queue holds what is pending, and what was rejected and is still served.
+	// Queue holds what is pending, and what was rejected and served again.
 	Queue   some[*review.Change]
 	Changes []change
 	Servers some[server]
@@ -90,7 +90,7 @@ func newPage(b *review.Baseline) (*page, error) {
 	p := &page{Now: b.Now, Pending: len(b.Pending()), ServerCount: len(b.Servers), baseline: b, room: maxDiffSize}
 	var queue []*review.Change
 	for _, c := range b.Changes {
-		if c.Status == review.Pending || c.StillServed {
+		if c.Status == review.Pending || c.ServedAgain {
 			queue = append(queue, c)
 		}
 		if c.Status == review.Pending && c.Lead().Route == baseline.Page {

@@ -33,7 +33,7 @@ func shows(t *testing.T, page string, wants ...string) {
 
 func TestThePageHasTheQueueTheDiffsAndTheTimeline(t *testing.T) {
 	shows(t, written(reviewtest.Story(t)), "<dt>Paged and undecided</dt><dd>1</dd>", "<del>workspace</del>", "<ins> and links</ins>",
-		"concealment in <code>description</code>", "10.0.0.7", "<strong><bdi>read_file</bdi></strong></td>", "<q>SEC-1</q>", "still served")
+		"concealment in <code>description</code>", "10.0.0.7", "<strong><bdi>read_file</bdi></strong></td>", "<q>SEC-1</q>", "served again")
 	shows(t, written(reviewtest.New(t)), "Nothing is pending.")
 }
 

@@ -30,8 +30,8 @@ type Change struct {
 	Items  []Item
 	Status Status
 	At     time.Time
-	// Reverted says that the server has gone back to a reference, and StillServed that it served a definition after its rejection.
-	Overdue, Reverted, StillServed bool
+	// Reverted says that the server has gone back to a reference, and ServedAgain that it served a definition after its rejection.
+	Overdue, Reverted, ServedAgain bool
 
 	cues bool
 }
@@ -73,7 +73,7 @@ func (c *Change) Marks() []string {
 	for _, mark := range []struct {
 		set  bool
 		word string
-	}{{c.Overdue, "overdue"}, {c.Reverted, "reverted"}, {c.StillServed, "still served"}, {c.cues, "has cues"}} {
+	}{{c.Overdue, "overdue"}, {c.Reverted, "reverted"}, {c.ServedAgain, "served again"}, {c.cues, "has cues"}} {
 		if mark.set {
 			marks = append(marks, mark.word)
 		}
@@ -154,7 +154,9 @@ func (c *Change) assess(now time.Time, restored map[*Tool]time.Time) {
 		if slices.Index(precedence, status) > slices.Index(precedence, c.Status) {
 			c.Status = status
 		}
-		c.StillServed = c.StillServed || status == Rejected && d.Served.After(d.Decision().At)
+		// A replayed capture's times come before the decision, and then only the finding shows what followed it.
+		foundAgain := it.Verdict == baseline.Rejected && it.Decisions == len(d.Decisions)
+		c.ServedAgain = c.ServedAgain || status == Rejected && (foundAgain || d.Served.After(d.Decision().At))
 		if status != Pending {
 			continue
 		}
@@ -201,7 +203,7 @@ func compareUrgency(a, b *Change) int {
 		return cmp.Or(cmp.Compare(b.Lead().Route.Gravity(), a.Lead().Route.Gravity()), trueFirst(a.cues, b.cues),
 			a.At.Compare(b.At), cmp.Compare(a.ID, b.ID))
 	}
-	return cmp.Or(trueFirst(a.Status == Pending, b.Status == Pending), trueFirst(a.StillServed, b.StillServed), b.At.Compare(a.At), cmp.Compare(a.ID, b.ID))
+	return cmp.Or(trueFirst(a.Status == Pending, b.Status == Pending), trueFirst(a.ServedAgain, b.ServedAgain), b.At.Compare(a.At), cmp.Compare(a.ID, b.ID))
 }
 
 func compareGravity(a, b Item) int {

@@ -53,12 +53,13 @@ func (b *Baseline) Part(it Item) (*Part, error) {
 }
 
 func newCues(kind baseline.Kind, before, after string) []cues.Match {
+	// A strong cue is told by its token, as in the verdict; a weak one has only its text.
+	identity := func(m cues.Match) [2]string { return [2]string{m.Kind, cmp.Or(m.Token, m.Text)} }
 	known := map[[2]string]bool{}
 	for _, m := range cues.Find(baseline.Parse(kind, []byte(before))) {
-		known[[2]string{m.Kind, m.Text}] = true
+		known[identity(m)] = true
 	}
-	added := slices.DeleteFunc(cues.Find(baseline.Parse(kind, []byte(after))), func(m cues.Match) bool { return known[[2]string{m.Kind, m.Text}] })
-	slices.SortStableFunc(added, func(a, b cues.Match) int { return trueFirst(a.Strong, b.Strong) })
+	added := slices.DeleteFunc(cues.Find(baseline.Parse(kind, []byte(after))), func(m cues.Match) bool { return known[identity(m)] })
 	shown := map[[2]string]bool{}
 	return slices.DeleteFunc(added, func(m cues.Match) bool {
 		repeated := shown[[2]string{m.Kind, m.Path}]

@@ -31,7 +31,7 @@ type Options struct {
 type Baseline struct {
 	// Servers are in order of name.
 	Servers []*Server
-	// Changes are in order of urgency: pending, then rejected but still served, then the rest from the newest.
+	// Changes are in order of urgency: pending, then rejected but served again, then the rest from the newest.
 	Changes []*Change
 	Now     time.Time
 

@@ -71,8 +71,9 @@ func TestARevertedChangeStaysUntilItIsDecided(t *testing.T) {
 	queue(t, tap.Review(), "s pending page silent_drift", settled)
 	tap.Decide(baseline.Reject, pulled)
 	queue(t, tap.Review(), "s rejected page silent_drift", settled)
+	tap.Now = tap.Now.Add(-time.Hour)
 	tap.Serve("s", "1", tool("b"), added)
-	queue(t, tap.Review(), "s rejected page rejected still served", settled)
+	queue(t, tap.Review(), "s rejected page rejected served again", settled)
 }
 
 func TestAGatheringChangeHasTheIDThatItWillGet(t *testing.T) {

@@ -64,6 +64,9 @@ func (v *View) items(c *review.Change, limit int) {
 // total ends a list with its sum and the next step.
 func (v *View) total(b *review.Baseline) {
 	pending := b.Pending()
+	if rest := b.Changes[len(pending):]; len(rest) > 0 && rest[0].ServedAgain {
+		fmt.Fprintln(v.out, v.paint(red, "A rejected definition was served again: mcptap baseline diff "+review.Short(rest[0].ID)))
+	}
 	if len(pending) == 0 {
 		fmt.Fprintf(v.out, "Nothing is pending on %s.\n", count(len(b.Servers), "server"))
 		return

@@ -11,7 +11,6 @@ import (
 
 	"github.com/dustin/go-humanize"
 	"github.com/dustin/go-humanize/english"
-	"github.com/rivo/uniseg"
 
 	"mcptap/baseline"
 	"mcptap/baseline/diff"
@@ -43,30 +42,9 @@ func (v *View) paint(style, text string) string {
 // paragraph wraps text behind a margin, so that none of it can pose as a line of ours.
 func (v *View) paragraph(margin, text string) {
 	for line := range strings.SplitSeq(diff.Multiline(text), "\n") {
-		var pending strings.Builder
-		used := len(margin)
-		flush := func() {
-			fmt.Fprintln(v.out, strings.TrimRight(margin+pending.String(), " "))
-			pending.Reset()
-			used = len(margin)
+		for _, piece := range diff.Wrap(line, v.width-len(margin)) {
+			fmt.Fprintln(v.out, strings.TrimRight(margin+piece, " "))
 		}
-		put := func(piece string, width int) {
-			if used+width > v.width {
-				flush()
-			}
-			pending.WriteString(piece)
-			used += width
-		}
-		for word := range strings.SplitAfterSeq(line, " ") {
-			if width := uniseg.StringWidth(word); width <= v.width-len(margin) {
-				put(word, width)
-				continue
-			}
-			for characters := uniseg.NewGraphemes(word); characters.Next(); {
-				put(characters.Str(), characters.Width())
-			}
-		}
-		flush()
 	}
 }
 

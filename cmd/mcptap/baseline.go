@@ -144,6 +144,9 @@ func (a *app) decideCommand(name string, outcome baseline.Outcome, short string)
 		result, err := b.Decide(request)
 		if err == nil && len(result.Decided) > 0 {
 			err = st.Merge(result.Records)
+			if err == nil && a.cfg.Baseline != "" {
+				fmt.Fprintf(a.stderr, "mcptap: the decision is in the state directory; to share it, run mcptap baseline export -o %s\n", a.cfg.Baseline)
+			}
 		}
 		if err != nil {
 			return err
