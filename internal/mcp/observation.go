@@ -20,6 +20,8 @@ type Observer interface {
 // Origin says when and between whom a message passed, and holds no secret.
 type Origin struct {
 	Time time.Time
+	// Asked is when the exchange's request came, and zero if it was not seen.
+	Asked time.Time
 	// Position differs for any two observations of a capture, and is the same on a replay.
 	Position string
 	// Server is host[:port]/path from the request, normalised and redacted, or address:port without one.

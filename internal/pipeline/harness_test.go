@@ -46,10 +46,15 @@ func newTap(t *testing.T, s *store.Store, change func(*pipeline.Config)) *tap {
 		SessionID: "first", SessionSource: mcp.FromHeader, ClientName: "ide",
 	}}
 	var err error
-	if p.Pipeline, err = pipeline.New(cfg, pipeline.Options{Out: p, Store: s, Live: true}); err != nil {
+	if p.Pipeline, err = pipeline.New(cfg, pipeline.Options{Out: p, Store: s, Local: local}); err != nil {
 		t.Fatal(err)
 	}
 	return p
+}
+
+// local has the tap share a pod with the server.
+func local(addr netip.Addr) bool {
+	return addr.IsLoopback() || addr == netip.MustParseAddr("192.0.2.1")
 }
 
 func openStore(t *testing.T) *store.Store {

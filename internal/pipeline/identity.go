@@ -28,7 +28,17 @@ type identity struct {
 }
 
 func (p *Pipeline) identify(o *mcp.Origin) *identity {
-	return p.identity(address{o.Server, p.cfg.ServerPort == 0 || p.cfg.ServerPort == int(o.ServerAddr.Port())}, o.Time)
+	return p.identity(address{o.Server, p.owns(o)}, o.Time)
+}
+
+// owns tells the server on --server-port from one that this host calls on the same port elsewhere.
+func (p *Pipeline) owns(o *mcp.Origin) bool {
+	if p.cfg.ServerPort == 0 {
+		return true
+	}
+	local := p.opts.Local
+	outbound := local != nil && local(o.ClientAddr.Addr()) && !local(o.ServerAddr.Addr())
+	return p.cfg.ServerPort == int(o.ServerAddr.Port()) && !outbound
 }
 
 func (p *Pipeline) identity(addr address, now time.Time) *identity {
@@ -40,7 +50,7 @@ func (p *Pipeline) identity(addr address, now time.Time) *identity {
 		name, deployed = p.cfg.ServerName, p.cfg.DeployVersion
 	}
 	if name = cmp.Or(name, p.rules.For(now, addr.name).Name); name == "" {
-		if name = addr.name; p.opts.Live && loopback(name) {
+		if name = addr.name; p.opts.Local != nil && loopback(name) {
 			name = p.sensor + "/" + name
 		}
 	}

@@ -20,6 +20,8 @@ type serving struct {
 	page      *page
 	listingID string
 	ambiguous bool
+	// relayed is set for a page that a proxy passes on, which has been reported on its way in.
+	relayed bool
 	// raw returns the bytes of the page's items.
 	raw func() [][]byte
 }
@@ -71,7 +73,10 @@ func (p *Pipeline) begin(o *mcp.Origin, kind baseline.Kind, pg *page, ambiguous 
 	id := p.identify(o)
 	// A page that is merely too long is read one way as far as it goes.
 	ambiguous = ambiguous || pg.fault != "" && pg.fault != capture.OverLimit
-	return &serving{origin: o, id: id, srv: p.server(id.name), kind: kind, page: pg, ambiguous: ambiguous}
+	return &serving{
+		origin: o, id: id, srv: p.server(id.name), kind: kind, page: pg, ambiguous: ambiguous,
+		relayed: p.relayed(o, legKey{server: id.name, what: string(kind), content: pg.digest}) && !ambiguous,
+	}
 }
 
 // listingID covers the content too, since two captures can share flows and times.
@@ -86,6 +91,10 @@ func (p *Pipeline) serve(s *serving) []baseline.Entry {
 	entries := make([]baseline.Entry, len(s.page.items))
 	for i, it := range s.page.items {
 		use := p.use(s.srv, s.kind, it)
+		entries[i] = baseline.Entry{Name: it.name, ToolKey: use.toolKey, Pin: it.pin}
+		if s.relayed && !midSession[it] {
+			continue
+		}
 		e.ID = p.eventID(e.Type, s.origin.Position, strconv.Itoa(i), it.pin)
 		e.ToolName, e.ToolKey, e.Pin, e.DescHash, e.Schema = it.name, use.toolKey, it.pin, it.descHash, it.schema
 		e.Cues, e.WeakCues, e.MidSession = it.cues.Strong, it.cues.Weak, midSession[it]
@@ -94,7 +103,6 @@ func (p *Pipeline) serve(s *serving) []baseline.Entry {
 			p.define(&e, use, &a, text)
 		}
 		p.emit(&e)
-		entries[i] = baseline.Entry{Name: it.name, ToolKey: use.toolKey, Pin: it.pin}
 	}
 	p.count(&e, s.origin, s.page.digest, entries, false)
 	return entries

@@ -3,6 +3,7 @@ package pipeline
 
 import (
 	"maps"
+	"net/netip"
 	"time"
 
 	"github.com/google/uuid"
@@ -27,8 +28,8 @@ type Options struct {
 	Out Output
 	// Store is nil when nothing is to be kept.
 	Store *store.Store
-	// Live says that the traffic is this host's own view, where a loopback server belongs to the sensor.
-	Live bool
+	// Local tells this host's addresses. It is set for live capture, where a loopback server belongs to the sensor.
+	Local func(netip.Addr) bool
 	// JudgedBy marks the events of a pipeline that is not a tap.
 	JudgedBy string
 	Log      zerolog.Logger
@@ -47,6 +48,7 @@ type Pipeline struct {
 	usage      *cache[usageKey, *usage]
 	sessions   *cache[sessionKey, *session]
 	chains     *cache[chainKey, *chain]
+	legs       *cache[legKey, leg]
 	changes    changes
 	blind      map[blindKey]*window
 	nextWindow time.Time
@@ -80,6 +82,7 @@ func New(cfg Config, opts Options) (*Pipeline, error) {
 		usage:    newCache[usageKey, *usage](32 << 20),
 		sessions: newCache[sessionKey, *session](32 << 20),
 		chains:   newCache[chainKey, *chain](8 << 20),
+		legs:     newCache[legKey, leg](1 << 20),
 		blind:    map[blindKey]*window{},
 		stats: Stats{
 			Events: map[emitter.Type]uint64{}, Changes: map[baseline.Route]uint64{},
@@ -150,6 +153,8 @@ func (p *Pipeline) emit(e *emitter.Event) {
 // eventID returns the name-based UUID of an event from what makes it unique.
 func (p *Pipeline) eventID(kind emitter.Type, parts ...string) string {
 	name := append(append(p.scratch[:0], "urn:mcptap:"...), kind...)
+	// A judge's finding must not pass for a tap's copy in a sink that keeps one event for each id.
+	name = append(name, p.opts.JudgedBy...)
 	for _, part := range parts {
 		name = append(append(name, '\n'), part...)
 	}

@@ -124,6 +124,9 @@ func (p *Pipeline) ListChanged(n *mcp.ListChanged) {
 			route = baseline.Review
 		}
 	}
+	if p.relayed(&n.Origin, legKey{server: id.name, what: string(emitter.ListChanged), content: string(n.List)}) {
+		return
+	}
 	e := id.observed(emitter.ListChanged, &n.Origin)
 	e.ID, e.List, e.Route = p.eventID(e.Type, n.Position, string(n.List)), string(n.List), id.route(route)
 	p.emit(&e)

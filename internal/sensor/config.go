@@ -57,6 +57,8 @@ type Options struct {
 	Mode Mode
 	// StateDir is empty when nothing is to be kept.
 	StateDir string
+	// KeepSessions saves session versions in Inline mode too, as Mirror always does.
+	KeepSessions bool
 	// Lines takes the events as JSON Lines when no sink is configured.
 	Lines io.Writer
 	// Watch, if set, sees each event and must keep nothing of it.

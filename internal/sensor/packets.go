@@ -2,6 +2,9 @@ package sensor
 
 import (
 	"context"
+	"fmt"
+	"net"
+	"net/netip"
 	"slices"
 	"time"
 
@@ -73,4 +76,18 @@ func (c consumer) Idle(now time.Time) {
 	defer c.mu.Unlock()
 	c.assembler.Idle(now)
 	c.advance(now)
+}
+
+func localAddresses() (func(netip.Addr) bool, error) {
+	addrs, err := net.InterfaceAddrs()
+	if err != nil {
+		return nil, fmt.Errorf("list this host's addresses: %w", err)
+	}
+	local := map[netip.Addr]bool{}
+	for _, addr := range addrs {
+		if prefix, err := netip.ParsePrefix(addr.String()); err == nil {
+			local[prefix.Addr()] = true
+		}
+	}
+	return func(addr netip.Addr) bool { return addr.IsLoopback() || local[addr] }, nil
 }

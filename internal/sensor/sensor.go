@@ -37,6 +37,8 @@ type Sensor struct {
 	assembler *capture.Assembler
 	live      source.Live
 
+	sessions saved
+
 	stop   context.CancelFunc
 	chores sync.WaitGroup
 }
@@ -76,7 +78,12 @@ func (s *Sensor) open(ctx context.Context) (err error) {
 	} else if s.Delivery, err = outputs.Open(s.cfg.Outputs, delivery); err != nil {
 		return err
 	}
-	judging := pipeline.Options{Out: s.Delivery, Store: s.Store, Live: s.opts.Mode == Mirror, Log: s.opts.Log}
+	judging := pipeline.Options{Out: s.Delivery, Store: s.Store, Log: s.opts.Log}
+	if s.opts.Mode == Mirror {
+		if judging.Local, err = localAddresses(); err != nil {
+			return err
+		}
+	}
 	if s.opts.Watch != nil {
 		judging.Out = watched{s.Delivery, s.opts.Watch}
 	}
@@ -87,6 +94,7 @@ func (s *Sensor) open(ctx context.Context) (err error) {
 		return err
 	}
 	s.decoder = mcp.NewDecoder(s.cfg.Decode, s.budget, s.pipeline)
+	s.keepSessions(ctx)
 	if err := s.followFile(ctx); err != nil {
 		return err
 	}
@@ -108,6 +116,13 @@ func (s *Sensor) Do(f func(*mcp.Decoder, *pipeline.Pipeline)) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	f(s.decoder, s.pipeline)
+}
+
+// Reconfigure applies new names, rules and pipeline limits; the other settings hold until a restart.
+func (s *Sensor) Reconfigure(cfg Config) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.pipeline.Reconfigure(cfg.Pipeline)
 }
 
 func (s *Sensor) every(ctx context.Context, period time.Duration, chore func()) {
@@ -154,6 +169,7 @@ func (s *Sensor) heartbeat(stopping bool) {
 func (s *Sensor) Close(ctx context.Context) error {
 	s.stop()
 	s.chores.Wait()
+	s.saveSessions()
 	s.Do(func(d *mcp.Decoder, p *pipeline.Pipeline) {
 		d.Close()
 		p.Finish()

@@ -1,0 +1,51 @@
+package pipeline_test
+
+import (
+	"net/netip"
+	"testing"
+	"time"
+
+	"mcptap/emitter"
+	"mcptap/internal/pipeline"
+)
+
+func (p *tap) between(client, server string) {
+	p.origin.ClientAddr, p.origin.ServerAddr = netip.MustParseAddrPort(client), netip.MustParseAddrPort(server)
+}
+
+func TestAListingOnTwoLegsIsReportedOnce(t *testing.T) {
+	for name, c := range map[string]struct {
+		inner, outer [2]string
+		// lead is how long before the inner request the outer one came.
+		lead time.Duration
+		tool string
+		want int
+	}{
+		"a mesh":            {[2]string{"127.0.0.6:1", "192.0.2.1:80"}, [2]string{"192.0.2.2:2", "192.0.2.1:80"}, time.Millisecond, "a=A", 1},
+		"a proxy":           {[2]string{"192.0.2.9:1", "192.0.2.1:80"}, [2]string{"192.0.2.2:2", "192.0.2.9:80"}, time.Millisecond, "a=A", 1},
+		"a rewriting proxy": {[2]string{"192.0.2.9:1", "192.0.2.1:80"}, [2]string{"192.0.2.2:2", "192.0.2.9:80"}, time.Millisecond, "a=B", 2},
+		"a later request":   {[2]string{"127.0.0.6:1", "192.0.2.1:80"}, [2]string{"192.0.2.2:2", "192.0.2.1:80"}, -time.Millisecond, "a=A", 2},
+		"two clients":       {[2]string{"127.0.0.1:1", "127.0.0.1:80"}, [2]string{"127.0.0.1:2", "127.0.0.1:80"}, time.Millisecond, "a=A", 2},
+	} {
+		t.Run(name, func(t *testing.T) {
+			p := newTap(t, nil, nil)
+			p.origin.Asked = p.origin.Time
+			p.between(c.inner[0], c.inner[1])
+			p.list("a=A")
+			p.origin.Asked = p.origin.Asked.Add(-c.lead)
+			p.wait(5 * time.Millisecond)
+			p.between(c.outer[0], c.outer[1])
+			p.list(c.tool)
+			p.equal(c.want, len(p.of(emitter.ToolsList)))
+		})
+	}
+}
+
+func TestServerPortLeavesOutboundCallsTheirOwnName(t *testing.T) {
+	p := newTap(t, nil, func(c *pipeline.Config) { c.ServerName, c.ServerPort = "files", 80 })
+	p.list("a=A")
+	p.equal("files", p.last(emitter.ToolsList).Server)
+	p.between("192.0.2.1:5000", "192.0.2.7:80")
+	p.list("a=B")
+	p.equal(host, p.last(emitter.ToolsList).Server)
+}
