@@ -36,6 +36,8 @@ func (a *app) baselineCommand() *cobra.Command {
 		a.reportCommand(),
 		a.exportCommand(),
 		a.importCommand(),
+		a.pushCommand(),
+		a.pullCommand(),
 	)
 	return cmd
 }

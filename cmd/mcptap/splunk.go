@@ -1,20 +1,24 @@
 package main
 
 import (
-	"bytes"
-	"errors"
 	"fmt"
-	"os"
 
 	"github.com/spf13/cobra"
 
 	"mcptap/baseline/diff"
+	"mcptap/baseline/review"
+	"mcptap/baseline/store"
 	"mcptap/internal/config"
 	"mcptap/splunk"
 )
 
 func (a *app) splunkCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "splunk", Short: "Package the Splunk app, or check it where it is installed"}
+	cmd := &cobra.Command{
+		Use:   "splunk",
+		Short: "Package the Splunk app, or check it where it is installed",
+		Args:  cobra.NoArgs,
+		RunE:  func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+	}
 	cmd.AddCommand(a.splunkPackageCommand(), a.splunkCheckCommand())
 	return cmd
 }
@@ -26,18 +30,10 @@ func (a *app) splunkPackageCommand() *cobra.Command {
 		Short: "Write the app as one file for Splunk Enterprise or Splunk Cloud",
 		Args:  cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
-			var archive bytes.Buffer
-			if err := splunk.Package(&archive); err != nil {
+			if err := a.writeFile(path, splunk.Package); err != nil || path == "-" || path == "" {
 				return err
 			}
-			if path == "-" {
-				_, err := archive.WriteTo(a.stdout)
-				return err
-			}
-			if err := os.WriteFile(path, archive.Bytes(), 0o644); err != nil {
-				return err
-			}
-			_, err := fmt.Fprintf(a.stdout, "Wrote %s. In Splunk: Apps, Manage Apps, Install app from file.\n", path)
+			_, err := fmt.Fprintf(a.stderr, "Wrote %s. In Splunk: Apps, Manage Apps, Install app from file.\n", path)
 			return err
 		},
 	}
@@ -46,10 +42,12 @@ func (a *app) splunkPackageCommand() *cobra.Command {
 }
 
 func (a *app) splunkCheckCommand() *cobra.Command {
-	return a.withSplunk(&cobra.Command{
-		Use:   "check",
-		Short: "Have your Splunk parse the app's searches and run its self-test",
-	}, func(cmd *cobra.Command, client *splunk.Client) error {
+	cmd := a.restCommand("check", "Have your Splunk parse the app's searches and run its self-test")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		client, err := splunk.NewClient(a.cfg.Splunk)
+		if err != nil {
+			return err
+		}
 		results, err := client.Check(cmd.Context())
 		if err != nil {
 			return err
@@ -70,22 +68,51 @@ func (a *app) splunkCheckCommand() *cobra.Command {
 			return fmt.Errorf("%d of %d checks failed", failed, len(results))
 		}
 		return nil
-	})
+	}
+	return cmd
 }
 
-// withSplunk completes a command that talks to Splunk's REST API.
-func (a *app) withSplunk(cmd *cobra.Command, run func(*cobra.Command, *splunk.Client) error) *cobra.Command {
-	a.loader.Flags(cmd.Flags(), func(c *config.Config) []any { return []any{&c.Splunk} })
-	cmd.Args = cobra.NoArgs
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		if a.cfg.Splunk.URL == "" {
-			return errors.New("give --splunk-url, such as https://splunk.example.com:8089")
-		}
+func (a *app) pushCommand() *cobra.Command {
+	cmd := a.restCommand("push", "Add the baseline's records to Splunk's KV store")
+	return a.reviewing(cmd, false, func(b *review.Baseline, _ *store.Store, _ []string) error {
 		client, err := splunk.NewClient(a.cfg.Splunk)
 		if err != nil {
 			return err
 		}
-		return run(cmd, client)
+		records, err := b.Records()
+		if err != nil {
+			return err
+		}
+		added, err := client.Push(cmd.Context(), records)
+		if err == nil {
+			fmt.Fprintf(a.stdout, "Pushed what Splunk lacked (sightings: %d, decisions: %d).\n", len(added.Sightings), len(added.Decisions))
+		}
+		return err
+	})
+}
+
+func (a *app) pullCommand() *cobra.Command {
+	cmd := a.restCommand("pull", "Merge the records of Splunk's KV store into the state directory")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		client, err := splunk.NewClient(a.cfg.Splunk)
+		if err != nil {
+			return err
+		}
+		records, err := client.Pull(cmd.Context())
+		if err == nil {
+			err = a.withStore(cmd.Context(), true, func(st *store.Store) error { return st.Merge(records) })
+		}
+		if err == nil {
+			fmt.Fprintf(a.stdout, "Merged Splunk's baseline (sightings: %d, decisions: %d).\n", len(records.Sightings), len(records.Decisions))
+		}
+		return err
 	}
+	return cmd
+}
+
+// restCommand starts a command that talks to Splunk's REST API.
+func (a *app) restCommand(use, short string) *cobra.Command {
+	cmd := &cobra.Command{Use: use, Short: short, Args: cobra.NoArgs}
+	a.loader.Flags(cmd.Flags(), func(c *config.Config) []any { return []any{&c.Splunk} })
 	return cmd
 }
