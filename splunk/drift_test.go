@@ -141,6 +141,7 @@ func TestApprovingAPageDoesNotPageForTheOldDefinition(t *testing.T) {
 	s.serve("1", "read=Reads a file.")
 	s.expect(arrived+": new_server", paging+": silent_drift")
 	s.serve("1", "read=Reads.")
+	s.tap.Call(&mcp.Call{Origin: s.next(), Tool: "read"})
 	s.Now = s.Now.Add(time.Second)
 	s.decide("approve", s.search("| `mcptap_queue`")[0].Get("change_id"))
 	s.expect()
@@ -259,4 +260,14 @@ func TestACallIsJudgedFromTheKVStore(t *testing.T) {
 	s.again("1", "write=Writes.")
 	s.tap.Call(&mcp.Call{Origin: s.next(), Tool: "write"})
 	s.expect(called+": rejected", paging+": rejected")
+}
+
+func TestACallToAPendingUpgradeKeepsItsRoute(t *testing.T) {
+	s := known(t)
+	s.serve("2", "read=Reads a file.")
+	s.tap.Call(&mcp.Call{Origin: s.next(), Tool: "read"})
+	s.equal("review", s.expect("MCP - Call to a drifted tool: version_drift", upgraded+": version_drift")[0].Row.Get("route"))
+	s.serve("2", "read=Reads any file.")
+	s.expect(paging + ": silent_drift")
+	s.expect()
 }
