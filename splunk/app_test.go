@@ -52,6 +52,23 @@ func TestNoSearchReplacesACollectionOrCutsASortShort(t *testing.T) {
 	}
 }
 
+func TestTheManualsSearchesParse(t *testing.T) {
+	s := newSite(t)
+	for _, page := range []string{"splunk.md", "runbooks.md"} {
+		text, err := os.ReadFile("../docs/" + page)
+		s.check(err)
+		blocks := regexp.MustCompile("(?s)```spl\n(.*?)```").FindAllStringSubmatch(string(text), -1)
+		if blocks == nil {
+			t.Errorf("%s has no searches", page)
+		}
+		for _, block := range blocks {
+			for spl := range strings.SplitSeq(block[1], "\n\n") {
+				s.check(s.Parse(strings.ReplaceAll(spl, "(ID)", "("+digest("")+")")))
+			}
+		}
+	}
+}
+
 func TestEveryAlertHasARunbook(t *testing.T) {
 	s := newSite(t)
 	runbooks, err := os.ReadFile("../docs/runbooks.md")

@@ -86,6 +86,31 @@ func TestAPendingUpgradePagesWhenItTurnsGraver(t *testing.T) {
 	s.equal([]string{"page"}, columns(s.search("| `mcptap_queue`"), "route"))
 }
 
+func TestAnEventThatTurnsUpAfterNewerOnesIsJudged(t *testing.T) {
+	s := known(t)
+	early := s.Now
+	s.serve("2", "read=Reads a file.")
+	s.expect(upgraded + ": version_drift")
+	// An indexer that was away returns, with an event that it indexed before the last run.
+	now := s.Now
+	s.Now = early
+	s.serve("1", "read=Reads a file.")
+	s.Now = now
+	s.saved("MCP - Learn")
+	s.expect(paging + ": silent_drift")
+}
+
+func TestALargeChangeNamesTenTools(t *testing.T) {
+	s, tools := newSite(t), make([]string, 120)
+	for i := range tools {
+		tools[i] = fmt.Sprintf("t%03d=Works.", i)
+	}
+	s.serve("1", tools...)
+	alert := s.expect(arrived + ": new_server")[0].Row
+	s.equal("120 t000, t001, t002, t003, t004, t005, t006, t007, t008, t009", alert.Get("count")+" "+alert.Get("tools"))
+	s.equal(120, len(s.decide("approve", alert.Get("change_id"))))
+}
+
 func TestAChangeInMidSessionPages(t *testing.T) {
 	s := known(t)
 	s.serve("1", "read=Reads.")
@@ -164,9 +189,11 @@ func TestBulkApprovalLeavesOutDoubtfulServers(t *testing.T) {
 	s.serve("1", "read=Reads more.", "write=Writes.")
 	s.origin.Server = "cued.example"
 	s.serve("1", "read="+poison, "write=Writes.")
+	s.origin.Server = "ambiguous.example"
+	s.serve("1", "read=Reads.", "read=Reads more.")
 	s.wait(10 * time.Minute)
 	s.equal([]string{host + " read"}, columns(s.search("| `mcptap_first_seen` | `mcptap_approve`"), "mcp_server", "tool_name"))
-	s.equal([]string{"cued.example new_server", host + " silent_drift"}, columns(s.search("| `mcptap_queue`"), "mcp_server", "verdict"))
+	s.equal([]string{"ambiguous.example new_server", "cued.example new_server", host + " silent_drift"}, columns(s.search("| `mcptap_queue`"), "mcp_server", "verdict"))
 }
 
 func TestTheDemoPagesAndStaysOutOfTheInventory(t *testing.T) {

@@ -7,6 +7,7 @@ import (
 
 	"mcptap/emitter"
 	"mcptap/internal/mcp"
+	"mcptap/internal/pipeline"
 )
 
 func TestRules(t *testing.T) {
@@ -82,6 +83,12 @@ func TestDeployVersionRules(t *testing.T) {
 	s.equal("1.10", s.expect(upgraded + ": version_drift")[0].Row.Get("version"))
 	s.serve("bumped", "read=Reads any file.")
 	s.expect(paging + ": silent_drift")
+
+	cfg := pipeline.DefaultConfig()
+	cfg.DeployVersion = "from-the-tap"
+	s.check(s.tap.Reconfigure(cfg))
+	s.again("frozen", "read=Reads every file.")
+	s.equal("from-the-tap", s.expect(upgraded + ": version_drift")[0].Row.Get("version"))
 }
 
 func TestDevelopmentTapsTeachNothing(t *testing.T) {
