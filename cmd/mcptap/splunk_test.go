@@ -1,10 +1,13 @@
 package main
 
 import (
+	"bytes"
 	"net/http/httptest"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"mcptap/baseline/review/reviewtest"
 	"mcptap/internal/spltest"
@@ -50,5 +53,29 @@ func TestSplunkCheckFailsOnlyForAFault(t *testing.T) {
 			t.Errorf("status %d, want %d and %q in:\n%s", got, status, want, &out)
 		}
 		s.Conf("savedsearches")["MCP - Learn"]["disabled"] = "1"
+	}
+}
+
+func TestTheDemoPagesOnceInSplunk(t *testing.T) {
+	s := installApp(t)
+	s.Now = time.Now().UTC().Truncate(time.Hour).Add(time.Hour)
+	var events, logs bytes.Buffer
+	if status := execute(t.Context(), newApp(nil, &events, &logs), []string{"demo"}); status != 0 {
+		t.Fatalf("status %d: %s", status, &logs)
+	}
+	if err := s.Index(s.Now, events.Bytes()); err != nil {
+		t.Fatal(err)
+	}
+	alerts, err := s.Advance(10 * time.Minute)
+	var got []string
+	for _, alert := range alerts {
+		got = append(got, alert.Name+": "+alert.Row.Get("verdict"))
+	}
+	want := []string{
+		"MCP - Call to a drifted tool: silent_drift", "MCP - New servers and tools: new_server",
+		"MCP - Paging drift: silent_drift", "MCP - Version-correlated drift: version_drift",
+	}
+	if err != nil || !slices.Equal(got, want) {
+		t.Errorf("got %q, %v; want %q", got, err, want)
 	}
 }

@@ -2,35 +2,22 @@
 package splunk_test
 
 import (
+	"bytes"
 	"fmt"
 	"net/http/httptest"
+	"net/netip"
+	"os/exec"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
-	"github.com/go-json-experiment/json"
-
 	"mcptap/emitter"
-	"mcptap/internal/mcp"
-	"mcptap/internal/pipeline"
 	"mcptap/internal/spltest"
 	"mcptap/internal/traffic"
 	"mcptap/splunk"
 	"mcptap/test/services"
 )
-
-// events keeps a pipeline's output.
-type events struct {
-	all   []emitter.Event
-	lines []byte
-}
-
-func (o *events) Append(e *emitter.Event) {
-	o.all, o.lines = append(o.all, *e), append(e.AppendFlat(o.lines), '\n')
-}
-func (o *events) Appended() uint64 { return 0 }
-func (o *events) Durable() uint64  { return 0 }
 
 func must[T any](value T, err error) T {
 	if err != nil {
@@ -46,31 +33,44 @@ func check(t *testing.T, err error) {
 	}
 }
 
-// replay shows a tap one session with a server.
-func replay(tap *pipeline.Pipeline, server *traffic.Server, at time.Time) {
-	origin := func(position string) mcp.Origin {
-		return mcp.Origin{
-			Time: at, Position: position + at.String(), Server: server.Host, ServerVersion: server.Version,
-			SessionID: at.String(), SessionSource: mcp.FromHeader,
-		}
+// mcptap is the path of the binary.
+type mcptap string
+
+func (m mcptap) run(t *testing.T, stdin []byte, args ...string) []byte {
+	t.Helper()
+	var logs bytes.Buffer
+	cmd := exec.CommandContext(t.Context(), string(m), args...)
+	cmd.Stdin, cmd.Stderr = bytes.NewReader(stdin), &logs
+	out, err := cmd.Output()
+	if err != nil {
+		t.Fatalf("%v: %v\n%s", args, err, &logs)
 	}
-	tap.Instructions(&mcp.Instructions{Origin: origin("instructions"), Value: must(json.Marshal(server.Instructions))})
-	for list, items := range map[mcp.List][]string{mcp.Tools: server.Tools, mcp.Prompts: server.Prompts} {
-		o := origin(string(list))
-		tap.Listing(&mcp.Listing{Origin: o, List: list, Items: []byte("[" + strings.Join(items, ",") + "]"), Chain: o.Position, Complete: true})
-	}
-	tap.Finish()
+	return out
+}
+
+// session returns a capture in which a client lists a server's tools and prompts.
+func session(t *testing.T, server *traffic.Server, at time.Time) []byte {
+	var capture bytes.Buffer
+	check(t, traffic.WritePcap(&capture, traffic.Record(at, func(n *traffic.Network) {
+		conn := n.Dial(netip.MustParseAddrPort("192.0.2.2:50000"), netip.MustParseAddrPort("192.0.2.1:80"))
+		client := traffic.Connect(conn, server, "ide", fmt.Sprint(at.Unix()))
+		client.ListTools()
+		client.ListPrompts()
+		conn.Close()
+	})))
+	return capture.Bytes()
 }
 
 // Splunk hears only from taps with empty disks, and must judge as one tap does that has seen every release.
 func TestReleasesAreJudgedAsInGo(t *testing.T) {
-	histories := services.Releases(t)
+	histories, binary := services.Releases(t), mcptap(services.Binary(t))
+	t.Setenv("MCPTAP_SPLUNK_TOKEN", "token")
 	for _, deployed := range []bool{false, true} {
 		for _, approving := range []bool{false, true} {
 			t.Run(fmt.Sprintf("deployed=%t,approving=%t", deployed, approving), func(t *testing.T) {
 				tally := map[string]int{}
 				for _, h := range histories {
-					follow(t, h, deployed, approving, tally)
+					follow(t, binary, h, deployed, approving, tally)
 				}
 				t.Log(tally)
 				if tally["definitions"] == 0 || tally["review"] == 0 || (tally["page"] == 0) != deployed {
@@ -81,24 +81,24 @@ func TestReleasesAreJudgedAsInGo(t *testing.T) {
 	}
 }
 
-func follow(t *testing.T, history []services.Release, deployed, approving bool, tally map[string]int) {
+func follow(t *testing.T, binary mcptap, history []services.Release, deployed, approving bool, tally map[string]int) {
 	s := must(spltest.Load(must(splunk.Files())))
 	api := httptest.NewServer(s.API("token"))
 	defer api.Close()
-	client := must(splunk.NewClient(splunk.Config{URL: api.URL, Token: "token"}))
-	cfg, judged := pipeline.DefaultConfig(), &events{}
-	veteran := must(pipeline.New(cfg, pipeline.Options{Out: judged}))
+	state := t.TempDir()
 	for _, r := range history {
-		if deployed {
-			cfg.DeployVersion = r.PackageVersion
-		}
-		*judged = events{}
-		check(t, veteran.Reconfigure(cfg))
-		sent := &events{}
 		s.Now = s.Now.Add(time.Second)
-		replay(veteran, &r.Server, s.Now)
-		replay(must(pipeline.New(cfg, pipeline.Options{Out: sent})), &r.Server, s.Now)
-		check(t, s.Index(s.Now, sent.lines))
+		capture, read := session(t, &r.Server, s.Now), []string{"read", "-"}
+		if deployed {
+			read = append(read, "--deploy-version", r.PackageVersion)
+		}
+		check(t, s.Index(s.Now, binary.run(t, capture, read...)))
+		var judged []emitter.Event
+		for line := range bytes.Lines(binary.run(t, capture, append(read, "--state", state)...)) {
+			var e emitter.Event
+			check(t, emitter.ParseFlat(line, &e))
+			judged = append(judged, e)
+		}
 
 		name := r.Server.Host + " " + r.PackageVersion
 		var got []string
@@ -106,13 +106,13 @@ func follow(t *testing.T, history []services.Release, deployed, approving bool, 
 			got = append(got, alert.Row.Get("verdict")+" "+alert.Row.Get("route"))
 			tally[alert.Row.Get("route")]++
 		}
-		if want := changes(judged.all); !slices.Equal(got, want) {
+		if want := changes(judged); !slices.Equal(got, want) {
 			t.Errorf("%s: Splunk alerts %q, and the tap %q", name, got, want)
 		}
-		tally["definitions"] += compareVerdicts(t, name, judged.all, s.Collection("mcp_tool_status"))
+		tally["definitions"] += compareVerdicts(t, name, judged, s.Collection("mcp_tool_status"))
 		if approving {
 			must(s.Search("| `mcptap_open` | `mcptap_approve`"))
-			veteran.Merge(must(client.Pull(t.Context())))
+			binary.run(t, nil, "baseline", "pull", "--state", state, "--splunk-url", api.URL)
 		}
 	}
 }
