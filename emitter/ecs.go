@@ -109,7 +109,7 @@ func (e *Event) summary() string {
 	if e.Message != "" {
 		return e.Message
 	}
-	return strings.Join(strings.Fields("MCP "+string(e.Type)+" "+e.Verdict+" "+e.Reason+" "+e.Server), " ")
+	return "MCP " + string(e.Type) + ": " + cmp.Or(e.Verdict, e.Reason, e.List, "report") + " from " + cmp.Or(e.Server, e.Sensor)
 }
 
 // appendAddress gives ip only a real address, since one malformed value would lose the whole document.

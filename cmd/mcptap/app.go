@@ -54,6 +54,7 @@ func (a *app) rootCommand() *cobra.Command {
 		a.runCommand(),
 		a.baselineCommand(),
 		a.splunkCommand(),
+		a.elasticCommand(),
 	)
 	return root
 }

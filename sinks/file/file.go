@@ -29,6 +29,8 @@ type Stream struct {
 	w      io.Writer
 	format sinks.Format
 	lines  []byte
+	// midLine is set after a write that broke off.
+	midLine bool
 }
 
 // NewStream writes to w.
@@ -37,14 +39,18 @@ func NewStream(w io.Writer, format sinks.Format) *Stream { return &Stream{w: w, 
 // Send writes whole lines in one call, so that those of several processes do not mix.
 func (s *Stream) Send(_ context.Context, events []sinks.Event) error {
 	outcomes := s.encode(events)
-	if _, err := s.w.Write(s.lines); err != nil {
+	if n, err := s.w.Write(s.lines); err != nil {
+		s.midLine = s.midLine || n > 0
 		return fmt.Errorf("%w: %w", sinks.ErrConfig, err)
 	}
+	s.midLine = false
 	return outcomes.Err()
 }
 
 func (s *Stream) encode(events []sinks.Event) sinks.Outcomes {
-	s.lines = s.lines[:0]
+	if s.lines = s.lines[:0]; s.midLine {
+		s.lines = append(s.lines, '\n')
+	}
 	outcomes := make(sinks.Outcomes, len(events))
 	for i, e := range events {
 		if s.lines, outcomes[i] = s.format(s.lines, e); outcomes[i] == nil {

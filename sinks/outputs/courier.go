@@ -58,6 +58,8 @@ type courier struct {
 	delivered, refused, abandoned uint64
 	lastError, lastRefusal        error
 	gaveUp                        bool
+	// inTurn makes Close wait, since a send that is broken off would be repeated by another process.
+	inTurn bool
 }
 
 func (d *Delivery) addCourier(r route) *courier {
@@ -129,10 +131,15 @@ func (c *courier) run(ctx context.Context) {
 // turn sends one parcel: from the spool, which has the older events, or else from memory.
 func (c *courier) turn(ctx context.Context) error {
 	var writes uint64
-	var hurry bool
-	c.d.update(func() { writes, hurry = c.d.stored.writes, c.d.closing && !c.d.opts.Wait })
+	var hurry, useSpool bool
+	c.d.update(func() {
+		writes, hurry = c.d.stored.writes, c.d.closing && !c.d.opts.Wait
+		useSpool = c.d.spool != nil && (!c.d.closing || c.d.spooled(c) > 0)
+		c.inTurn = true
+	})
+	defer c.d.update(func() { c.inTurn = false })
 	spoolErr := errIdle
-	if c.d.spool != nil {
+	if useSpool {
 		var sendErr error
 		if sendErr, spoolErr = c.fromSpool(ctx, hurry); spoolErr == nil {
 			return sendErr

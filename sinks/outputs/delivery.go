@@ -252,7 +252,7 @@ func (d *Delivery) nothingToStore() bool { return d.fromMemory() || len(d.sealed
 
 func (d *Delivery) drained() bool {
 	for _, c := range d.couriers {
-		if !c.gaveUp && (d.owed(c.bit) > 0 || d.spooled(c) > 0) {
+		if !c.gaveUp && (c.inTurn || d.owed(c.bit) > 0 || d.spooled(c) > 0) {
 			return false
 		}
 	}

@@ -2,13 +2,23 @@
 package sinktest
 
 import (
+	"crypto/ed25519"
+	"crypto/rand"
 	"crypto/sha256"
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/pem"
+	"errors"
 	"fmt"
+	"net"
+	"os"
+	"path/filepath"
 	"strconv"
 	"testing"
 	"time"
 
 	"mcptap/emitter"
+	"mcptap/sinks"
 )
 
 // Event returns the routine toolslist event number n, whose id is n, with digests as varied as a fleet's.
@@ -44,4 +54,39 @@ func Eventually(t testing.TB, what string, holds func() bool) {
 			t.Fatalf("gave up waiting until %s", what)
 		}
 	}
+}
+
+// Flat returns the events as a sink is given them.
+func Flat(events ...*emitter.Event) (flat []sinks.Event) {
+	for _, e := range events {
+		flat = append(flat, e.AppendFlat(nil))
+	}
+	return flat
+}
+
+// First returns the error of the first event of a Send.
+func First(err error) error {
+	if outcomes, ok := errors.AsType[sinks.Outcomes](err); ok {
+		return outcomes[0]
+	}
+	return err
+}
+
+// MutualTLS returns a server's settings, which demand the one self-signed certificate that it has, and that certificate's files.
+func MutualTLS(t testing.TB) (server *tls.Config, certFile, keyFile string) {
+	public, private, keyErr := ed25519.GenerateKey(nil)
+	template := &x509.Certificate{IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)}, NotAfter: time.Now().Add(time.Hour), IsCA: true, BasicConstraintsValid: true}
+	der, certErr := x509.CreateCertificate(rand.Reader, template, template, public, private)
+	key, marshalErr := x509.MarshalPKCS8PrivateKey(private)
+	certPEM, pool := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der}), x509.NewCertPool()
+	certFile, keyFile = filepath.Join(t.TempDir(), "cert.pem"), filepath.Join(t.TempDir(), "key.pem")
+	err := errors.Join(keyErr, certErr, marshalErr,
+		os.WriteFile(certFile, certPEM, 0o600), os.WriteFile(keyFile, pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key}), 0o600))
+	if err != nil || !pool.AppendCertsFromPEM(certPEM) {
+		t.Fatal(err)
+	}
+	return &tls.Config{
+		Certificates: []tls.Certificate{{Certificate: [][]byte{der}, PrivateKey: private}},
+		ClientAuth:   tls.RequireAndVerifyClientCert, ClientCAs: pool,
+	}, certFile, keyFile
 }

@@ -20,7 +20,7 @@ const (
 	format = 1
 	// lockWait bounds the wait for another process.
 	lockWait = 5 * time.Second
-	// journalReserve is written ahead, so that acknowledgements, which free the space, need none on a full disk.
+
 	journalReserve = 256 << 10
 )
 
@@ -68,19 +68,14 @@ func (s *Spool) transact(readOnly bool, work func(*sql.Tx) error) error {
 	if s.closed {
 		return fs.ErrClosed
 	}
-	attempt := func() error {
-		if !s.isCurrent() {
-			if err := s.exclusively(s.open); err != nil {
-				return err
+	err := s.attempt(readOnly, work)
+	if showsDamage(err) {
+		// It takes a second connection to show that the fault is the file's.
+		if err = s.attempt(readOnly, work); showsDamage(err) {
+			cause := err
+			if err = s.exclusively(func() error { return s.replace(cause) }); err == nil {
+				err = s.attempt(readOnly, work)
 			}
-		}
-		return s.commit(readOnly, work)
-	}
-	err := attempt()
-	if code := sqliteCode(err); code == sqlite3.SQLITE_CORRUPT || code == sqlite3.SQLITE_NOTADB || code == sqlite3.SQLITE_ERROR {
-		cause := err
-		if err = s.exclusively(func() error { return s.replace(cause) }); err == nil {
-			err = attempt()
 		}
 	}
 	if sqliteCode(err) == sqlite3.SQLITE_FULL {
@@ -90,6 +85,29 @@ func (s *Spool) transact(readOnly bool, work func(*sql.Tx) error) error {
 		return fmt.Errorf("spool %s: %w", s.file(), err)
 	}
 	return nil
+}
+
+// attempt drops a connection that SQLite failed on, since it may be left in a transaction.
+func (s *Spool) attempt(readOnly bool, work func(*sql.Tx) error) error {
+	if s.db == nil || !s.isNamed() {
+		if err := s.exclusively(s.open); err != nil {
+			return err
+		}
+	}
+	err := s.commit(readOnly, work)
+	if sqliteCode(err) != sqlite3.SQLITE_OK {
+		s.db.Close()
+		s.db = nil
+	}
+	return err
+}
+
+func showsDamage(err error) bool {
+	switch sqliteCode(err) {
+	case sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR, sqlite3.SQLITE_CONSTRAINT:
+		return true
+	}
+	return errors.Is(err, sql.ErrNoRows)
 }
 
 func (s *Spool) commit(readOnly bool, work func(*sql.Tx) error) error {
@@ -118,9 +136,7 @@ func sqliteCode(err error) int {
 	return sqlite3.SQLITE_OK
 }
 
-// isCurrent is false once another process has replaced the file, or someone has deleted it.
-func (s *Spool) isCurrent() bool { return s.db != nil && s.isNamed() }
-
+// isNamed is false once another process has replaced the file, or someone has deleted it.
 func (s *Spool) isNamed() bool {
 	now, err := os.Stat(s.file())
 	return err == nil && os.SameFile(now, s.opened)
@@ -172,22 +188,22 @@ func (s *Spool) open() (err error) {
 	case version > format:
 		return fmt.Errorf("%w: it has format %d, and this one reads %d; upgrade, or use another --state", ErrNewer, version, format)
 	case version == 0:
-		return s.create()
+		return s.commit(false, func(tx *sql.Tx) error {
+			_, err := tx.Exec(fmt.Sprintf("%s PRAGMA user_version = %d", schema, format))
+			return err
+		})
 	}
 	return nil
 }
 
-func (s *Spool) create() error {
-	err := s.commit(false, func(tx *sql.Tx) error {
-		_, err := tx.Exec(fmt.Sprintf("%s PRAGMA user_version = %d", schema, format))
-		return err
-	})
-	if err != nil {
-		return err
+// reserveJournal takes the space that acknowledgements need, so that they can empty a spool that has filled its disk.
+// It must come first in a write transaction, when the journal is not in use.
+func (s *Spool) reserveJournal() {
+	path := s.file() + "-journal"
+	if info, err := os.Stat(path); err != nil || info.Size() < journalReserve {
+		// If there is no room, the write that follows says so.
+		_ = os.WriteFile(path, make([]byte, journalReserve), 0o600)
 	}
-	// A journal that starts with zeros is not in use. If there is no room for it, the next write says so.
-	_ = os.WriteFile(s.file()+"-journal", make([]byte, journalReserve), 0o600)
-	return nil
 }
 
 func (s *Spool) disconnect() {

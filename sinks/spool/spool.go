@@ -129,6 +129,7 @@ func (s *Spool) Append(entries []Entry, evict bool) (last int64, err error) {
 		e.Batch.compress(s.encoder)
 	}
 	err = s.transact(false, func(tx *sql.Tx) error {
+		s.reserveJournal()
 		var used int
 		if err := tx.QueryRow("SELECT ("+usedBytes+"), last FROM counter").Scan(&used, &last); err != nil {
 			return err

@@ -36,20 +36,23 @@ func (s *Spool) Tidy() (adopted uint64, err error) {
 	if err != nil {
 		return 0, err
 	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if !s.isCurrent() {
-		return 0, nil
-	}
 	for _, name := range others {
-		if err := s.exclusively(func() error { return s.settleOrphan(name, &adopted) }); err != nil {
-			return adopted, fmt.Errorf("spool %s: %w", s.file(), err)
+		n, err := s.settle(name)
+		if adopted += uint64(n); err != nil {
+			return adopted, err
 		}
 	}
-	if info, statErr := os.Stat(s.file()); statErr == nil && info.Size() > shrinkFrom && s.Status().Bytes < shrinkBelow {
+	return adopted, s.shrink()
+}
+
+func (s *Spool) shrink() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if info, err := os.Stat(s.file()); err == nil && s.db != nil && info.Size() > shrinkFrom && s.Status().Bytes < shrinkBelow {
 		_, err = s.db.Exec("VACUUM")
+		return err
 	}
-	return adopted, err
+	return nil
 }
 
 func kindOf(queue string) string {
@@ -57,42 +60,51 @@ func kindOf(queue string) string {
 	return kind
 }
 
-func (s *Spool) settleOrphan(name string, adopted *uint64) error {
-	lock := flock.New(s.path(name + inUse))
-	if orphan, err := lock.TryLock(); !orphan {
+// orphaned reports whether no process has the queue, and if so clears away its lock files.
+func (s *Spool) orphaned(name string) (orphan bool, err error) {
+	err = s.exclusively(func() error {
+		lock := flock.New(s.path(name + inUse))
+		if orphan, err = lock.TryLock(); orphan {
+			lock.Close()
+			// A lock file that stays behind does no harm.
+			_, _ = os.Remove(lock.Path()), os.Remove(s.path(name+leased))
+		}
 		return err
+	})
+	return orphan, err
+}
+
+func (s *Spool) settle(name string) (adopted int, err error) {
+	if orphan, err := s.orphaned(name); !orphan {
+		return 0, err
 	}
-	defer lock.Close()
 	heir := slices.IndexFunc(s.cfg.Queues, func(ours string) bool { return kindOf(ours) == kindOf(name) })
 	loss := Loss{Reason: "sink_removed", Detail: fmt.Sprintf("no process has had a %s sink for %d days", kindOf(name), orphanDays)}
-	var kept bool
-	err := s.commit(false, func(tx *sql.Tx) error {
+	err = s.transact(false, func(tx *sql.Tx) error {
+		var pending int
 		var usedAt int64
-		err := tx.QueryRow("SELECT ifnull(max(pending), 0), ifnull(max(used_at), 0) FROM queues WHERE name = ?", name).Scan(&loss.Count, &usedAt)
+		err := tx.QueryRow("SELECT ifnull(max(pending), 0), ifnull(max(used_at), 0) FROM queues WHERE name = ?", name).Scan(&pending, &usedAt)
 		switch {
 		case err != nil:
 		case heir >= 0:
+			adopted = pending
 			_, err = tx.Exec("INSERT OR IGNORE INTO owed SELECT ?, batch, events FROM owed WHERE queue = ?", s.cfg.Queues[heir], name)
-		case loss.Count > 0 && time.Since(time.Unix(usedAt, 0)) < orphanDays*24*time.Hour:
-			kept = true
+		case pending > 0 && time.Since(time.Unix(usedAt, 0)) < orphanDays*24*time.Hour:
+			return nil
 		default:
+			loss.Count = pending
 			err = tx.QueryRow("SELECT EXISTS (SELECT 1 FROM owed WHERE queue = ? AND NOT batch & 1)", name).Scan(&loss.Findings)
 		}
-		if err == nil && !kept {
+		if err == nil {
 			_, err = tx.Exec("DELETE FROM owed WHERE queue = ?1; DELETE FROM queues WHERE name = ?1", name)
 		}
 		return err
 	})
-	if err != nil || kept {
-		return err
+	if err != nil {
+		return 0, err
 	}
-	if heir >= 0 {
-		*adopted += uint64(loss.Count)
-	} else if loss.Count > 0 {
+	if loss.Count > 0 {
 		s.cfg.OnLoss(loss)
 	}
-	lock.Close()
-	// A lock file that stays behind does no harm.
-	_, _ = os.Remove(lock.Path()), os.Remove(s.path(name+leased))
-	return nil
+	return adopted, nil
 }

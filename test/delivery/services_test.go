@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"slices"
+	"os/exec"
 	"strconv"
 	"strings"
 	"testing"
@@ -15,7 +15,6 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"mcptap/emitter"
-	"mcptap/sinks/elastic"
 	"mcptap/sinks/outputs"
 	"mcptap/sinks/sinktest"
 	"mcptap/test/services"
@@ -166,11 +165,13 @@ func TestOpenSearch(t *testing.T) {
 	}
 	cfg := outputs.DefaultConfig()
 	cfg.Elastic.URLs = []string{url}
-	setup := func() (steps []string) {
-		sink, err := elastic.New(cfg.Elastic)
-		check(t, err)
-		check(t, sink.Setup(t.Context(), func(step string) { steps = append(steps, step) }))
-		return steps
+	binary := services.Binary(t)
+	setup := func() string {
+		out, err := exec.Command(binary, "elastic", "setup", "--elastic-url", url).CombinedOutput()
+		if err != nil {
+			t.Fatalf("%v: %s", err, out)
+		}
+		return string(out)
 	}
 	const stream = "logs-mcptap.events-default"
 
@@ -186,7 +187,7 @@ func TestOpenSearch(t *testing.T) {
 	}
 
 	call(http.MethodPut, "/_component_template/logs-mcptap@custom", `{"template":{"settings":{"number_of_replicas":0}}}`)
-	if steps := setup(); !slices.Contains(steps, "rollover of "+stream) {
+	if steps := setup(); !strings.Contains(steps, "rollover of "+stream) {
 		t.Errorf("a second setup did only %q", steps)
 	}
 	if template := call(http.MethodGet, "/_index_template/logs-mcptap", ""); !bytes.Contains(template, []byte("@custom")) {

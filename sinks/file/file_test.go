@@ -1,0 +1,61 @@
+package file
+
+import (
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+
+	"mcptap/sinks"
+)
+
+func write(t *testing.T, s *Sink, lines ...string) {
+	t.Helper()
+	for _, line := range lines {
+		if err := s.Send(t.Context(), []sinks.Event{[]byte(line)}); err != nil {
+			t.Fatal(err)
+		}
+	}
+}
+
+func newSink(t *testing.T, cfg Config) *Sink {
+	s, err := New(cfg, sinks.Flat, false)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { s.Close() })
+	return s
+}
+
+func wantFiles(t *testing.T, want map[string]string) {
+	t.Helper()
+	names, _ := filepath.Glob("*")
+	got := map[string]string{}
+	for _, name := range names {
+		data, _ := os.ReadFile(name)
+		got[name] = string(data)
+	}
+	if diff := cmp.Diff(want, got); diff != "" {
+		t.Error(diff)
+	}
+}
+
+func TestTwoWritersRotateOneFile(t *testing.T) {
+	t.Chdir(t.TempDir())
+	cfg := Config{Path: "events", MaxSize: 4, Keep: 2}
+	a, b := newSink(t, cfg), newSink(t, cfg)
+	write(t, a, "1", "2", "3")
+	write(t, b, "4", "5")
+	write(t, a, "6", "7")
+	wantFiles(t, map[string]string{"events.2": "3\n4\n", "events.1": "5\n6\n", "events": "7\n"})
+}
+
+func TestAHalfWrittenLineSpoilsNoOther(t *testing.T) {
+	t.Chdir(t.TempDir())
+	if err := os.WriteFile("events", []byte("1\n{hal"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	write(t, newSink(t, Config{Path: "events", Keep: 1}), "2")
+	wantFiles(t, map[string]string{"events": "1\n{hal\n2\n"})
+}

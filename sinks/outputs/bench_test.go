@@ -1,0 +1,104 @@
+package outputs
+
+import (
+	"bytes"
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/klauspost/compress/gzip"
+	"github.com/twmb/franz-go/pkg/kfake"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"mcptap/emitter"
+	"mcptap/sinks/sinktest"
+)
+
+// discarder acknowledges HEC and bulk requests, and calls arrived after each.
+func discarder(b *testing.B, arrived func()) string {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		defer arrived()
+		if r.URL.Path != "/_bulk" {
+			_, _ = io.Copy(io.Discard, r.Body)
+			fmt.Fprint(w, `{"code":0}`)
+			return
+		}
+		unzipped, _ := gzip.NewReader(r.Body)
+		body, _ := io.ReadAll(unzipped)
+		fmt.Fprintf(w, `{"items":[%s]}`, strings.Repeat(`,{"create":{"status":201}}`, bytes.Count(body, []byte{'\n'})/2)[1:])
+	}))
+	b.Cleanup(server.Close)
+	return server.URL
+}
+
+func discardingBroker(b *testing.B, topic string) []string {
+	cluster := kfake.MustCluster(kfake.NumBrokers(1), kfake.SeedTopics(3, topic))
+	b.Cleanup(cluster.Close)
+	cluster.ControlKey(kmsg.Produce.Int16(), func(r kmsg.Request) (kmsg.Response, error, bool) {
+		cluster.KeepControl()
+		res := r.ResponseKind().(*kmsg.ProduceResponse)
+		res.Topics = []kmsg.ProduceResponseTopic{{Topic: topic, Partitions: make([]kmsg.ProduceResponseTopicPartition, 1)}}
+		return res, nil, true
+	})
+	return cluster.ListenAddrs()
+}
+
+func drain(b *testing.B, d *Delivery) {
+	events := make([]*emitter.Event, 10_000)
+	for n := range events {
+		events[n] = sinktest.Event(n)
+	}
+	b.ResetTimer()
+	for n := range b.N {
+		d.Append(events[n%len(events)])
+	}
+	check(b, d.Close(b.Context()))
+	b.ReportMetric(float64(d.Stats().Sinks[0].Delivered)/b.Elapsed().Seconds(), "events/s")
+}
+
+// BenchmarkDrain times events from Append, through the spool, to a receiver in this process that discards them.
+func BenchmarkDrain(b *testing.B) {
+	for name, point := range map[string]func(*testing.B, *Config){
+		"hec":     func(b *testing.B, c *Config) { c.HEC.URLs, c.HEC.Token = []string{discarder(b, func() {})}, "any" },
+		"elastic": func(b *testing.B, c *Config) { c.Elastic.URLs = []string{discarder(b, func() {})} },
+		"kafka":   func(b *testing.B, c *Config) { c.Kafka.Brokers = discardingBroker(b, c.Kafka.Topic) },
+		"file":    func(b *testing.B, c *Config) { c.File.Path = filepath.Join(b.TempDir(), "events") },
+	} {
+		b.Run(name, func(b *testing.B) {
+			cfg := DefaultConfig()
+			point(b, &cfg)
+			drain(b, open(b, cfg, Options{StateDir: b.TempDir(), Wait: true}))
+		})
+	}
+}
+
+func BenchmarkFileWithoutSpool(b *testing.B) {
+	cfg := DefaultConfig()
+	cfg.File.Path = os.DevNull
+	b.ReportAllocs()
+	drain(b, open(b, cfg, Options{Wait: true}))
+}
+
+// BenchmarkLatency times a lone event, which waits longest for company, from Append to HEC.
+func BenchmarkLatency(b *testing.B) {
+	cfg, arrived := DefaultConfig(), make(chan struct{})
+	cfg.HEC.URLs, cfg.HEC.Token = []string{discarder(b, func() { arrived <- struct{}{} })}, "any"
+	d := open(b, cfg, Options{StateDir: b.TempDir()})
+	var times []time.Duration
+	for b.Loop() {
+		began := time.Now()
+		d.Append(sinktest.Event(len(times)))
+		<-arrived
+		times = append(times, time.Since(began))
+	}
+	check(b, d.Close(b.Context()))
+	slices.Sort(times)
+	b.ReportMetric(times[len(times)*99/100].Seconds()*1000, "p99-ms")
+}
