@@ -16,6 +16,7 @@ type serving struct {
 	origin    *mcp.Origin
 	id        *identity
 	srv       *server
+	session   *session
 	kind      baseline.Kind
 	page      *page
 	listingID string
@@ -45,7 +46,7 @@ func (p *Pipeline) Listing(l *mcp.Listing) {
 func (p *Pipeline) Instructions(in *mcp.Instructions) {
 	s := p.begin(&in.Origin, baseline.Instructions, p.catalog.single(baseline.Instructions, in.Value), in.Ambiguous)
 	s.raw = func() [][]byte { return [][]byte{in.Value} }
-	s.listingID = listingID(s, in.Position)
+	s.listingID = s.nextListingID()
 	p.serve(s)
 }
 
@@ -74,14 +75,16 @@ func (p *Pipeline) begin(o *mcp.Origin, kind baseline.Kind, pg *page, ambiguous 
 	// A page that is merely too long is read one way as far as it goes.
 	ambiguous = ambiguous || pg.fault != "" && pg.fault != capture.OverLimit
 	return &serving{
-		origin: o, id: id, srv: p.server(id.name), kind: kind, page: pg, ambiguous: ambiguous,
+		origin: o, id: id, srv: p.server(id.name), session: p.session(sessionKey{id.name, o.SessionID, kind}), kind: kind, page: pg, ambiguous: ambiguous,
 		relayed: p.relayed(o, legKey{server: id.name, what: string(kind), content: pg.digest}) && !ambiguous,
 	}
 }
 
-// listingID covers the content too, since two captures can share flows and times.
-func listingID(s *serving, position string) string {
-	return baseline.Digest(s.id.name, position, s.page.digest)[:32]
+// nextListingID takes nothing from the packets' times, so that every mirror of one exchange agrees on it.
+func (s *serving) nextListingID() string {
+	s.session.listings++
+	o := s.origin
+	return baseline.Digest(s.id.name, o.SessionID, o.ClientAddr.String(), strconv.Itoa(s.session.listings), s.page.digest)[:32]
 }
 
 func (p *Pipeline) serve(s *serving) []baseline.Entry {
@@ -125,7 +128,7 @@ func (p *Pipeline) chain(s *serving, first string) *chain {
 	if c, ok := p.chains.get(chainKey{s.id.name, first, s.kind}); ok {
 		return c
 	}
-	return &chain{id: listingID(s, first), spoilt: first != s.origin.Position}
+	return &chain{id: s.nextListingID(), spoilt: first != s.origin.Position}
 }
 
 func (p *Pipeline) extend(s *serving, l *mcp.Listing, c *chain, entries []baseline.Entry) {

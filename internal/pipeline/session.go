@@ -20,9 +20,10 @@ type session struct {
 	onlyAt mark
 	byName map[string]given
 	// notices counts the list_changed notifications to the client.
-	notices int
-	called  map[string]bool
-	size    int
+	notices  int
+	listings int
+	called   map[string]bool
+	size     int
 }
 
 // mark is how things stood when a definition was served.
@@ -52,7 +53,7 @@ func (p *Pipeline) remember(s *serving) map[*item]bool {
 		return nil
 	}
 	key := sessionKey{s.id.name, s.origin.SessionID, s.kind}
-	sess := p.session(key)
+	sess := s.session
 	now := mark{s.id.deployVersion, sess.notices}
 	sess.size, s.page.unpaid = sess.size+s.page.unpaid, 0
 	var replaced map[*item]bool
@@ -63,7 +64,7 @@ func (p *Pipeline) remember(s *serving) map[*item]bool {
 	}
 	if len(sess.byName) > 2*p.cfg.MaxTools {
 		p.stats.Discards["session_overgrown"]++
-		*sess = session{only: s.page, onlyAt: now, notices: sess.notices}
+		*sess = session{only: s.page, onlyAt: now, notices: sess.notices, listings: sess.listings}
 	}
 	p.sessions.put(key, sess, sess.weight())
 	return replaced
