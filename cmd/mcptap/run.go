@@ -22,7 +22,7 @@ func (a *app) runCommand() *cobra.Command {
 		Args:    cobra.NoArgs,
 		RunE:    func(cmd *cobra.Command, _ []string) error { return a.run(cmd.Context()) },
 	}
-	a.loader.Flags(cmd.Flags(), func(c *config.Config) []any { return []any{&c.Source, &c.Exit, &c.Config} })
+	a.loader.Flags(cmd.Flags(), func(c *config.Config) []any { return []any{&c.Source, &c.Admin, &c.Exit, &c.Config} })
 	return cmd
 }
 
@@ -36,10 +36,16 @@ func (a *app) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	op := a.newOperator()
+	defer op.close()
+	if err := op.Listen(); err != nil {
+		return err
+	}
 	s, err := a.openSensor(sensor.Mirror, dir)
 	if err != nil {
 		return err
 	}
+	op.attend(s)
 	a.log.Info().Str("source", a.cfg.Source.Interface+a.cfg.Source.VXLANListen).Str("state", dir).Msg("capturing")
 	err = s.Listen(ctx, live)
 	a.drain(ctx, s, drainTime)

@@ -12,6 +12,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"mcptap/baseline"
+	"mcptap/internal/admin"
 	"mcptap/internal/capture/source"
 	"mcptap/internal/sensor"
 )
@@ -23,6 +24,7 @@ type Config struct {
 	Exit     Exit
 	sensor.Config
 	Source source.Config
+	Admin  admin.Config
 }
 
 // Exit says which findings make a command fail.
@@ -52,6 +54,8 @@ func (c *Config) Validate() error {
 	}
 	return errors.Join(
 		c.Config.Validate(),
+		c.Source.Validate(),
+		c.Admin.Validate(),
 	)
 }
 
