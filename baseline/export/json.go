@@ -4,6 +4,7 @@ package export
 import (
 	"bufio"
 	"cmp"
+	"fmt"
 	"io"
 	"time"
 
@@ -74,6 +75,6 @@ func History(w io.Writer, rulings []review.Ruling) error {
 func array[T any](w io.Writer, list []T, shape func(T) any) error {
 	out := bufio.NewWriter(w)
 	err := pretty.WriteArray(out, len(list), func(i int) any { return shape(list[i]) }, 0)
-	out.WriteString("\n")
+	fmt.Fprintln(out)
 	return cmp.Or(err, out.Flush())
 }

@@ -110,7 +110,8 @@ func TestEmptyBaseline(t *testing.T) { reads(t, written(t, baseline.Records{}), 
 func TestFaultsNameTheirLine(t *testing.T) {
 	text := frozen(t)
 	lineOf := func(s string, offset int) string {
-		return fmt.Sprintf("line %d: ", 1+offset+strings.Count(text[:strings.Index(text, s)], "\n"))
+		before, _, _ := strings.Cut(text, s)
+		return fmt.Sprintf("line %d: ", 1+offset+strings.Count(before, "\n"))
 	}
 	read := lineOf(`"tool_name": "read"`, -3)
 	for _, c := range []struct{ from, to, want string }{

@@ -69,7 +69,7 @@ func checkHeader(data []byte) error {
 		return errors.New("the file is empty")
 	}
 	if err := json.Unmarshal(data, &h); err != nil {
-		return fmt.Errorf("not a baseline file: %w", locate(data, err))
+		return fmt.Errorf("not a valid baseline file: %w", locate(data, err))
 	}
 	switch {
 	case h.Format != formatName || h.Version < 1 || h.Recipe < 1:

@@ -134,7 +134,7 @@ func (p *page) addChange(c *review.Change) error {
 func (p *page) newPart(compared *review.Part) part {
 	shown := part{Part: compared, NewCues: atMost(maxCues, compared.Cues)}
 	shown.Left, shown.Right = compared.Headings()
-	shown.Open = compared.Status() != review.Approved && (compared.Verdict != baseline.NewServer || len(compared.Cues) > 0)
+	shown.Open = compared.Status() != review.Approved && (compared.Verdict != baseline.NewServer || len(compared.Definition.Cues) > 0)
 	size := 0
 	for _, c := range compared.Changes {
 		if size >= maxPartSize {

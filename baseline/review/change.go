@@ -40,6 +40,8 @@ type Change struct {
 type Item struct {
 	*baseline.Finding
 	Definition *Definition
+	// Bystander marks a first sight that shares its change with drift only because the drift came within seconds.
+	Bystander bool
 }
 
 // Status says where the item stands in review.
@@ -62,6 +64,14 @@ func (c *Change) Findings() []baseline.Finding {
 		}
 	}
 	return findings
+}
+
+// Focus returns the items to show first: without the bystanders, unless only they are left to decide.
+func (c *Change) Focus() []Item {
+	if c.Lead().Bystander {
+		return c.Items
+	}
+	return slices.DeleteFunc(slices.Clone(c.Items), func(it Item) bool { return it.Bystander })
 }
 
 // Summary says in one sentence, with text from the wire, what happened.
@@ -126,7 +136,7 @@ func (s *Server) place(byID map[string]*Change, id string, f *baseline.Finding) 
 		c.At = f.At
 	}
 	d.found = d.found || f.Verdict != baseline.Removed
-	c.Items = append(c.Items, Item{f, d})
+	c.Items = append(c.Items, Item{Finding: f, Definition: d})
 }
 
 // order keeps each definition's gravest finding, and puts first what most needs a reviewer.
@@ -138,6 +148,10 @@ func (c *Change) order() {
 		return cmp.Or(compareGravity(a, b), a.At.Compare(b.At))
 	})
 	c.Items = slices.CompactFunc(c.Items, func(a, b Item) bool { return a.Definition == b.Definition })
+	drifted := slices.ContainsFunc(c.Items, func(it Item) bool { return it.Verdict.Drifted() })
+	for i, it := range c.Items {
+		c.Items[i].Bystander = drifted && it.Verdict == baseline.NewServer
+	}
 	slices.SortStableFunc(c.Items, func(a, b Item) int {
 		return cmp.Or(trueFirst(a.Status() == Pending, b.Status() == Pending), compareGravity(a, b),
 			trueFirst(len(a.Definition.Cues) > 0, len(b.Definition.Cues) > 0), trueFirst(len(a.WeakCues) > 0, len(b.WeakCues) > 0))

@@ -42,6 +42,7 @@ func (b *Baseline) find(id string) ([]*Change, error) {
 		}
 		for _, it := range c.Items {
 			if strings.HasPrefix(it.Pin, prefix) && it.Verdict != baseline.Removed && !taken[it.Definition] {
+				it.Bystander = false
 				part := &Change{ID: c.ID, Server: c.Server, Items: []Item{it}, At: it.At}
 				part.assess(b.Now, map[*Tool]time.Time{})
 				digests[it.Pin], taken[it.Definition], matches = true, true, append(matches, part)
@@ -72,8 +73,10 @@ type Result struct {
 	Decided []*Definition
 	// Paged counts those of Decided that had paged.
 	Paged int
-	// Repeated already had this outcome, Opposed keep the other, and Ambiguous need a decision of their own.
-	Repeated, Opposed, Ambiguous int
+	// Repeated already had this outcome, and Opposed keep the other.
+	Repeated, Opposed int
+	// Ambiguous definitions are never approved by All, and Spared bystanders never rejected with their change.
+	Ambiguous, Spared int
 }
 
 // Decide works out the decisions that a request makes, and changes nothing.
@@ -95,6 +98,8 @@ func (b *Baseline) Decide(r Request) (*Result, error) {
 			case !overturn && status == Superseded:
 			case !overturn && status != Pending:
 				result.Opposed++
+			case it.Bystander && r.Outcome == baseline.Reject:
+				result.Spared++
 			case r.All && it.Definition.ambiguous():
 				result.Ambiguous++
 			default:

@@ -95,7 +95,7 @@ type Client struct {
 // Calls names the tools that the client called, if any.
 func (c *Client) Calls() string { return strings.Join(c.called, ", ") }
 
-// Clients returns who was served a change's definitions: callers first, and then from the most recent.
+// Clients returns who was served a change's Focus: callers first, and then from the most recent.
 func (b *Baseline) Clients(c *Change) (clients []*Client, err error) {
 	s := c.Server
 	if s.uses == nil && b.store != nil {
@@ -104,7 +104,7 @@ func (b *Baseline) Clients(c *Change) (clients []*Client, err error) {
 		}
 	}
 	wanted := make(map[definitionKey]bool, len(c.Items))
-	for _, it := range c.Items {
+	for _, it := range c.Focus() {
 		wanted[definitionKey{it.ToolKey, it.Pin}] = it.Verdict != baseline.Removed
 	}
 	byAddress, hit := map[[2]string]*Client{}, -1

@@ -157,6 +157,28 @@ func TestBulkDecisionsOverturnNothing(t *testing.T) {
 	equal(t, counts(tap.Decide(baseline.Approve, id)), []int{3, 0, 0, 0})
 }
 
+func TestRejectingARugPullSparesTheFirstListingInItsChange(t *testing.T) {
+	tap := reviewtest.New(t)
+	tap.Serve("s", "1", tool("honest"))
+	tap.Call("s", tool("honest"))
+	tap.Serve("s", "1", tool("pulled"))
+	held, err := tap.Store.Load("s")
+	tap.Check(err)
+	id := baseline.ChangeID("s", held.Findings)
+	held.Findings[0].ChangeID, held.Findings[1].ChangeID = id, id
+	tap.Check(tap.Store.Write(&baseline.Batch{Findings: held.Findings}))
+
+	b := tap.Review()
+	clients, err := b.Clients(b.Changes[0])
+	tap.Check(err)
+	equal(t, fmt.Sprint(clients[0].Served, clients[0].Calls()), "1")
+	equal(t, tap.Decide(baseline.Reject, id).Spared, 1)
+	equal(t, tap.Decide(baseline.Reject, id).Decided, nil)
+	queue(t, tap.Review(), "s pending review new_server")
+	equal(t, tap.Decide(baseline.Approve, id).Decided[0].Pin, tool("honest").Pin)
+	equal(t, len(tap.Decide(baseline.Reject, tool("honest").Pin).Decided), 1)
+}
+
 func TestADecisionOutranksOneFromAClockThatWasAhead(t *testing.T) {
 	tap := reviewtest.New(t)
 	id := tap.Serve("s", "1", tool("a"))

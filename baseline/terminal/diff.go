@@ -14,14 +14,18 @@ const (
 	shownCues    = 10
 )
 
-// Diff shows each change, its definitions beside their references, and who was served them. It stops after limit definitions, unless that is zero.
+// Diff shows each change, its definitions beside their references, and who was served them.
+// Unless limit is zero, it leaves out bystanders and stops after that many definitions.
 func (v *View) Diff(b *review.Baseline, changes []*review.Change, limit int) error {
 	shown, total := 0, 0
 	for _, c := range changes {
-		if total += len(c.Items); limit > 0 && shown == limit {
-			continue
+		items := c.Items
+		if total += len(items); limit > 0 {
+			if shown == limit {
+				continue
+			}
+			items = first(c.Focus(), limit-shown)
 		}
-		items := first(c.Items, limit-shown)
 		if shown > 0 {
 			fmt.Fprintln(v.out)
 		}

@@ -107,6 +107,7 @@ func (v *View) Decided(outcome baseline.Outcome, result *review.Result) error {
 		{result.Paged, ", of which %d had paged"},
 		{result.Repeated, "; %d already so"},
 		{result.Opposed, "; %d left as decided before (name a tool_sha256 to overturn that)"},
+		{result.Spared, "; %d from the server's first listing left as they were (approving the change now covers only those)"},
 		{result.Ambiguous, "; %d left pending as ambiguous (name a tool_sha256 to decide)"},
 	} {
 		if note.n > 0 {
