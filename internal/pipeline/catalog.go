@@ -40,6 +40,11 @@ type page struct {
 	unpaid int
 	fault  capture.Reason
 	detail string
+
+	// uses and entries are the items as server serves them.
+	server  string
+	uses    []*usage
+	entries []baseline.Entry
 }
 
 // itemSize is about what an item and its digests take.

@@ -91,10 +91,10 @@ func (p *Pipeline) serve(s *serving) []baseline.Entry {
 	e := s.id.observed(typeOf(s.kind), s.origin)
 	e.Kind, e.Recipe, e.ListingID, e.Ambiguous = string(s.kind), baseline.Recipe, s.listingID, s.ambiguous
 	midSession := p.remember(s)
-	entries := make([]baseline.Entry, len(s.page.items))
+	uses, entries := p.uses(s)
+	version := baseline.Version(e.DeployVersion, e.ServerVersion)
 	for i, it := range s.page.items {
-		use := p.use(s.srv, s.kind, it)
-		entries[i] = baseline.Entry{Name: it.name, ToolKey: use.toolKey, Pin: it.pin}
+		use := uses[i]
 		if s.relayed && !midSession[it] {
 			continue
 		}
@@ -102,8 +102,12 @@ func (p *Pipeline) serve(s *serving) []baseline.Entry {
 		e.ToolName, e.ToolKey, e.Pin, e.DescHash, e.Schema = it.name, use.toolKey, it.pin, it.descHash, it.schema
 		e.Cues, e.WeakCues, e.MidSession = it.cues.Strong, it.cues.Weak, midSession[it]
 		text := func() string { return p.catalog.text(s.kind, it, func() []byte { return s.raw()[i] }) }
-		if a := p.assess(s.srv, s.id, &e, text); a.kept {
-			p.define(&e, use, &a, text)
+		if now := (circumstances{s.srv.revision, s.id, version, e.MidSession, e.Ambiguous}); now == use.under {
+			setJudgement(&e, &use.judged)
+			p.define(&e, use, text)
+		} else if a := p.assess(s.srv, s.id, &e, text); a.kept {
+			use.judged, use.under = a.Judgement, now
+			p.define(&e, use, text)
 		}
 		p.emit(&e)
 	}
@@ -136,6 +140,8 @@ func (p *Pipeline) extend(s *serving, l *mcp.Listing, c *chain, entries []baseli
 	if len(c.entries)+len(entries) > p.cfg.MaxTools {
 		p.BlindSpot(&mcp.BlindSpot{Origin: l.Origin, Reason: capture.OverLimit, Detail: tooManyTools})
 		c.spoilt = true
+	} else if c.entries == nil {
+		c.entries = slices.Clip(entries)
 	} else {
 		c.entries = append(c.entries, entries...)
 	}

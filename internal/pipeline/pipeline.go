@@ -55,9 +55,10 @@ type Pipeline struct {
 	ledger     ledger
 
 	// now is the latest event time.
-	now     time.Time
-	stats   Stats
-	scratch []byte
+	now       time.Time
+	revisions uint64
+	stats     Stats
+	scratch   []byte
 }
 
 // Stats counts what a pipeline has done.

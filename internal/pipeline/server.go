@@ -10,6 +10,8 @@ import (
 type server struct {
 	name    string
 	history *baseline.History
+	// revision is unique to this state of history.
+	revision uint64
 	// unread is set while the store could not be read, so that history may lack its references.
 	unread bool
 	// told holds the gravest route on which each definition has been reported.
@@ -76,6 +78,8 @@ func (p *Pipeline) merge(srv *server, records baseline.Records) int {
 		p.servers[srv.name] = srv
 	}
 	p.ledger.resident += added
+	p.revisions++
+	srv.revision = p.revisions
 	return added
 }
 

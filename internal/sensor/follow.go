@@ -14,8 +14,9 @@ import (
 const (
 	fileEvery   = 500 * time.Millisecond
 	splunkEvery = 30 * time.Second
-	// splunkWait bounds how long start-up, and each later pull, waits for Splunk.
-	splunkWait = 20 * time.Second
+	// A running sensor waits only briefly for Splunk at start-up, and a large baseline then arrives beside the traffic.
+	splunkStartWait = 5 * time.Second
+	splunkWait      = 10 * time.Minute
 )
 
 // Merge adds records from another carrier to the baseline.
@@ -65,8 +66,8 @@ func (s *Sensor) followSplunk(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	pull := func() error {
-		ctx, cancel := context.WithTimeout(ctx, splunkWait)
+	pull := func(wait time.Duration) error {
+		ctx, cancel := context.WithTimeout(ctx, wait)
 		defer cancel()
 		records, err := client.Pull(ctx)
 		if err == nil {
@@ -74,13 +75,13 @@ func (s *Sensor) followSplunk(ctx context.Context) error {
 		}
 		return err
 	}
-	if err = pull(); s.opts.Mode == Recording {
-		return err
+	if s.opts.Mode == Recording {
+		return pull(splunkWait)
 	}
-	if err != nil {
+	if err := pull(splunkStartWait); err != nil {
 		s.opts.Log.Error().Err(err).Msg("starting without Splunk's baseline, and trying again")
 	}
-	s.follow(ctx, splunkEvery, pull)
+	s.follow(ctx, splunkEvery, func() error { return pull(splunkWait) })
 	return nil
 }
 
