@@ -54,16 +54,18 @@ func (a *app) rootCommand() *cobra.Command {
 		a.runCommand(),
 		a.baselineCommand(),
 		a.splunkCommand(),
+		a.configCommand(),
 		a.elasticCommand(),
 	)
 	return root
 }
 
 func (a *app) load() (err error) {
-	if a.cfg, err = a.loader.Load(); err != nil {
-		return err
+	a.cfg, err = a.loader.Load()
+	level, badLevel := zerolog.ParseLevel(a.cfg.LogLevel)
+	if badLevel != nil {
+		level = zerolog.InfoLevel
 	}
-	level, err := zerolog.ParseLevel(a.cfg.LogLevel)
 	out := a.stderr
 	if _, onTerminal := terminalWidth(out); onTerminal {
 		out = zerolog.ConsoleWriter{Out: out, TimeFormat: time.TimeOnly, NoColor: !colour(out)}

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"sync"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -11,34 +12,55 @@ import (
 	"mcptap/internal/sensor"
 )
 
-// drainTime fits inside the 30 seconds that Kubernetes allows between SIGTERM and SIGKILL.
-const drainTime = 20 * time.Second
+const (
+	// drainTime fits inside the 30 seconds that Kubernetes allows between SIGTERM and SIGKILL.
+	drainTime = 20 * time.Second
+	// A sidecar that cannot work tries again after a pause that doubles between these two.
+	firstPause, longestPause = 250 * time.Millisecond, 30 * time.Second
+)
 
 func (a *app) runCommand() *cobra.Command {
+	var sidecar bool
 	cmd := &cobra.Command{
 		Use:     "run",
 		Short:   "Watch an interface or a VXLAN mirror",
 		Example: "  mcptap run --interface lo --ports 8080 --server-name files\n  mcptap run --vxlan-listen :4789 --hec-url https://splunk.example:8088",
 		Args:    cobra.NoArgs,
-		RunE:    func(cmd *cobra.Command, _ []string) error { return a.run(cmd.Context()) },
+		PersistentPreRunE: func(*cobra.Command, []string) error {
+			// A sidecar loads its configuration again for each attempt, and reports the fault there.
+			if err := a.load(); !sidecar {
+				return err
+			}
+			return nil
+		},
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			op := a.newOperator()
+			defer op.close()
+			if sidecar {
+				a.persist(cmd.Context(), op)
+				return nil
+			}
+			return a.run(cmd.Context(), op, op.Listen)
+		},
 	}
+	cmd.Flags().BoolVar(&sidecar, "sidecar", false, "Log a fault and try again instead of exiting, which would take the pod out of service")
 	a.loader.Flags(cmd.Flags(), func(c *config.Config) []any { return []any{&c.Source, &c.Admin, &c.Exit, &c.Config} })
 	return cmd
 }
 
-func (a *app) run(ctx context.Context) error {
-	dir, err := a.cfg.StateDir()
-	if err != nil {
-		return err
-	}
+// run calls listen once capture is open, so that a start-up probe holds the server back until then.
+func (a *app) run(ctx context.Context, op *operator, listen func() error) error {
 	// Capture opens first, so that the kernel holds the packets that come while the baseline loads.
 	live, err := source.Open(a.cfg.Source, a.log)
 	if err != nil {
 		return err
 	}
-	op := a.newOperator()
-	defer op.close()
-	if err := op.Listen(); err != nil {
+	defer live.Close()
+	if err := listen(); err != nil {
+		return err
+	}
+	dir, err := a.cfg.StateDir()
+	if err != nil {
 		return err
 	}
 	s, err := a.openSensor(sensor.Mirror, dir)
@@ -48,11 +70,37 @@ func (a *app) run(ctx context.Context) error {
 	op.attend(s)
 	a.log.Info().Str("source", a.cfg.Source.Interface+a.cfg.Source.VXLANListen).Str("state", dir).Msg("capturing")
 	err = s.Listen(ctx, live)
+	op.attend(nil)
 	a.drain(ctx, s, drainTime)
 	if err != nil {
 		return err
 	}
 	return a.failOn(s.Stats().Pipeline.Gravest)
+}
+
+// persist runs until ctx ends whatever goes wrong, and lets the start-up probe pass after the first attempt at capture.
+func (a *app) persist(ctx context.Context, op *operator) {
+	listen := sync.OnceFunc(func() {
+		if err := op.Listen(); err != nil {
+			a.log.Error().Err(err).Msg("going on without probes and metrics")
+		}
+	})
+	for pause := firstPause; ; pause = min(2*pause, longestPause) {
+		var err error
+		if a.cfg, err = a.loader.Load(); err == nil {
+			err = a.run(ctx, op, func() error { listen(); return nil })
+		}
+		if ctx.Err() != nil {
+			return
+		}
+		a.log.Error().Err(err).Stringer("retry_in", pause).Msg("the tap is not running, and its server goes unwatched")
+		listen()
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(pause):
+		}
+	}
 }
 
 // drain closes a running sensor, for which events left in the spool are no failure.

@@ -1,15 +1,47 @@
 package config
 
-import "reflect"
+import (
+	"fmt"
+	"reflect"
+	"strings"
+)
 
 // Changed returns the keys whose values differ between two configurations, or two copies of one section.
 func Changed[Section any](before, after *Section) []string {
 	var keys []string
-	now := settings(after)
-	for i, was := range settings(before) {
-		if !reflect.DeepEqual(was.field.Interface(), now[i].field.Interface()) {
-			keys = append(keys, was.key)
-		}
+	for _, s := range changed(before, after) {
+		keys = append(keys, s.key)
 	}
 	return keys
+}
+
+func changed(before, after any) []setting {
+	var differing []setting
+	was := settings(before)
+	for i, s := range settings(after) {
+		if !reflect.DeepEqual(was[i].field.Interface(), s.field.Interface()) {
+			differing = append(differing, s)
+		}
+	}
+	return differing
+}
+
+// Describe returns a line for each setting that differs from its default, with no secret in it.
+func (c *Config) Describe() string {
+	var lines strings.Builder
+	defaults := Default()
+	for _, s := range changed(&defaults, c) {
+		value := s.text()
+		address := strings.HasSuffix(s.key, "-url") || strings.HasSuffix(s.key, "-proxy") || s.key == "upstream"
+		switch {
+		case s.secret || address && strings.ContainsAny(value, "@?"):
+			value = "(hidden)"
+		case s.typeName() == "":
+			value = fmt.Sprintf("(a list of %d)", s.field.Len())
+		case value == "":
+			value = fmt.Sprintf("%#v", s.field.Interface())
+		}
+		fmt.Fprintf(&lines, "%s: %s\n", s.key, value)
+	}
+	return lines.String()
 }

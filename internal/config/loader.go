@@ -1,6 +1,7 @@
 package config
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"slices"
@@ -66,6 +67,7 @@ func (f flagValue) Set(text string) error {
 }
 
 // Load returns the defaults, under the file, under the variables, under the flags.
+// With an error it still returns the settings that could be read, so that a sidecar finds its admin address.
 func (l *Loader) Load() (*Config, error) {
 	cfg := Default()
 	all := settings(&cfg)
@@ -73,22 +75,24 @@ func (l *Loader) Load() (*Config, error) {
 	if path == "" {
 		path = os.Getenv("MCPTAP_CONFIG")
 	}
+	var faults error
 	if path != "" {
-		if err := readFile(path, all); err != nil {
-			return nil, err
-		}
+		faults = readFile(path, all)
 	}
 	for _, s := range all {
 		if text := os.Getenv(s.variable()); text != "" {
 			if err := s.set(text); err != nil {
-				return nil, fmt.Errorf("%s: %w", s.variable(), err)
+				faults = errors.Join(faults, fmt.Errorf("%s: %w", s.variable(), err))
 			}
 		}
 		if text, typed := l.typed[s.key]; typed {
 			if err := s.set(text); err != nil {
-				return nil, fmt.Errorf("--%s: %w", s.key, err)
+				faults = errors.Join(faults, fmt.Errorf("--%s: %w", s.key, err))
 			}
 		}
+	}
+	if faults != nil {
+		return &cfg, faults
 	}
 	return &cfg, cfg.Validate()
 }

@@ -41,8 +41,7 @@ type ring struct {
 }
 
 func openInterface(cfg Config, log zerolog.Logger) (Live, error) {
-	// With no protocol the socket receives nothing until it is bound, so no packet escapes the filter.
-	fd, err := unix.Socket(unix.AF_PACKET, unix.SOCK_RAW|unix.SOCK_CLOEXEC, 0)
+	fd, err := packetSocket()
 	if errors.Is(err, os.ErrPermission) {
 		program, _ := os.Executable()
 		return nil, fmt.Errorf("capturing on %s needs CAP_NET_RAW: run `sudo setcap cap_net_raw+ep %s`, "+
@@ -53,7 +52,7 @@ func openInterface(cfg Config, log zerolog.Logger) (Live, error) {
 	}
 	r := &ring{cfg: cfg, log: log, fd: fd}
 	if err := r.setUp(); err != nil {
-		r.close()
+		r.Close()
 		return nil, fmt.Errorf("capture on %s: %w", cfg.Interface, err)
 	}
 	return r, nil
@@ -132,7 +131,7 @@ func (r *ring) ask(question uint) (*unix.Ifreq, error) {
 }
 
 func (r *ring) Run(ctx context.Context, c capture.Consumer) error {
-	defer r.close()
+	defer r.Close()
 	for ticked := time.Now(); ctx.Err() == nil; {
 		now := time.Now()
 		if r.readBlock(c) {
@@ -221,9 +220,10 @@ func (r *ring) check() {
 	}
 }
 
-func (r *ring) close() {
+func (r *ring) Close() {
 	if r.memory != nil {
 		_ = unix.Munmap(r.memory)
 	}
 	_ = unix.Close(r.fd)
+	r.memory, r.fd = nil, -1
 }

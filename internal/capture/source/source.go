@@ -73,6 +73,8 @@ type Live interface {
 	Run(ctx context.Context, c capture.Consumer) error
 	// Stats may be called from any goroutine.
 	Stats() Stats
+	// Close releases a source that was never run, and does nothing after Run.
+	Close()
 }
 
 // Stats describes a live source.

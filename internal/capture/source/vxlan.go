@@ -54,7 +54,7 @@ func listenVXLAN(cfg Config, log zerolog.Logger) (Live, error) {
 }
 
 func (l *listener) Run(ctx context.Context, c capture.Consumer) error {
-	defer l.conn.Close()
+	defer l.Close()
 	defer context.AfterFunc(ctx, func() { _ = l.conn.SetReadDeadline(time.Now().Add(drainFor)) })()
 	l.pending.data = make([]byte, 0, l.limit)
 	spare := backlog{data: make([]byte, 0, l.limit)}
@@ -87,6 +87,8 @@ func (l *listener) Run(ctx context.Context, c capture.Consumer) error {
 		}
 	}
 }
+
+func (l *listener) Close() { _ = l.conn.Close() }
 
 // keep copies datagrams to the backlog.
 func (l *listener) keep(datagrams [][]byte) {

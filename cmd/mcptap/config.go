@@ -1,0 +1,46 @@
+package main
+
+import (
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"mcptap/baseline/file"
+	"mcptap/internal/config"
+	"mcptap/splunk"
+)
+
+func (a *app) configCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "config",
+		Short: "Check a configuration before it is deployed",
+		Args:  cobra.NoArgs,
+		RunE:  func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+	}
+	check := &cobra.Command{
+		Use:     "check",
+		Short:   "Read the settings and the files they name, connect to nothing, and print what differs from the defaults",
+		Example: "  mcptap config check --config /etc/mcptap/mcptap.yaml",
+		Args:    cobra.NoArgs,
+		RunE:    func(*cobra.Command, []string) error { return a.checkConfig() },
+	}
+	a.loader.Flags(check.Flags(), func(c *config.Config) []any { return []any{c} })
+	cmd.AddCommand(check)
+	return cmd
+}
+
+// checkConfig reads the files that loading the settings has not.
+func (a *app) checkConfig() error {
+	if a.cfg.Baseline != "" {
+		if _, err := file.Load(a.cfg.Baseline); err != nil {
+			return err
+		}
+	}
+	if a.cfg.Splunk.URL != "" {
+		if _, err := splunk.NewClient(a.cfg.Splunk); err != nil {
+			return err
+		}
+	}
+	_, err := fmt.Fprintf(a.stdout, "%sThe configuration is good.\n", a.cfg.Describe())
+	return err
+}
