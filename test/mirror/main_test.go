@@ -1,0 +1,157 @@
+//go:build linux
+
+// Package mirror_test runs the built program against a real kernel, the official Go SDK and OpenSSL.
+package mirror_test
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+)
+
+// binaryVariable names the built program, and tells the tests that they are inside their own network namespace.
+const binaryVariable = "MIRROR_TEST_BINARY"
+
+// TestMain runs the tests again in a network namespace, so that they never touch the machine's interfaces.
+func TestMain(m *testing.M) {
+	var err error
+	switch {
+	case os.Getenv(binaryVariable) != "":
+		if err = exec.Command("ip", "link", "set", "lo", "up").Run(); err == nil {
+			os.Exit(m.Run())
+		}
+	case os.Geteuid() != 0 && os.Getenv("CI") == "":
+		fmt.Println("skipped: network namespaces need root")
+	default:
+		err = buildAndIsolate()
+	}
+	if err != nil {
+		fmt.Println(err)
+		os.Exit(1)
+	}
+}
+
+func buildAndIsolate() error {
+	dir, err := os.MkdirTemp("", "mirror")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(dir)
+	binary := filepath.Join(dir, "mcptap")
+	if out, err := exec.Command("go", "-C", "../..", "build", "-o", binary, "./cmd/mcptap").CombinedOutput(); err != nil {
+		return fmt.Errorf("%w: %s", err, out)
+	}
+	tests := exec.Command(os.Args[0], os.Args[1:]...)
+	tests.Env, tests.Stdout, tests.Stderr = append(os.Environ(), binaryVariable+"="+binary), os.Stdout, os.Stderr
+	tests.SysProcAttr = &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWNET}
+	return tests.Run()
+}
+
+// host is a network namespace, held by one thread. Sockets and processes made on that thread belong to it.
+type host struct {
+	t    *testing.T
+	work chan func()
+	// id is how ip names the namespace.
+	id int
+}
+
+func newHost(t *testing.T) *host {
+	h := &host{t: t, work: make(chan func())}
+	go func() {
+		runtime.LockOSThread() // It is never unlocked, so the thread and the namespace end with the goroutine.
+		for f := range h.work {
+			f()
+		}
+	}()
+	t.Cleanup(func() { close(h.work) })
+	h.must(func() error { h.id = syscall.Gettid(); return syscall.Unshare(syscall.CLONE_NEWNET) })
+	h.sh("ip link set lo up")
+	return h
+}
+
+func (h *host) do(f func() error) error {
+	done := make(chan error)
+	h.work <- func() { done <- f() }
+	return <-done
+}
+
+func (h *host) must(f func() error) {
+	h.t.Helper()
+	if err := h.do(f); err != nil {
+		h.t.Fatal(err)
+	}
+}
+
+func (h *host) sh(format string, args ...any) {
+	h.t.Helper()
+	h.must(func() error { return sh(format, args...) })
+}
+
+func sh(format string, args ...any) error {
+	script := fmt.Sprintf(format, args...)
+	if out, err := exec.Command("sh", "-ec", script).CombinedOutput(); err != nil {
+		return fmt.Errorf("%s: %w: %s", script, err, out)
+	}
+	return nil
+}
+
+// cable joins two hosts by their eth0, with the server at 10.1.0.1.
+func cable(server, client *host) {
+	server.sh("ip link add eth0 type veth peer name eth0 netns %d; ip addr add 10.1.0.1/24 dev eth0; ip link set eth0 up", client.id)
+	client.sh("ip addr add 10.1.0.2/24 dev eth0; ip link set eth0 up")
+}
+
+// mirrorTo copies both directions of the host's eth0 to another of its devices.
+func (h *host) mirrorTo(device string) {
+	h.sh(`tc qdisc add dev eth0 clsact
+		for way in ingress egress; do
+			tc filter add dev eth0 $way protocol all u32 match u32 0 0 action mirred egress mirror dev %s
+		done`, device)
+}
+
+// process is a running program whose output goes to files, which can be read at any time.
+type process struct {
+	*exec.Cmd
+	t              *testing.T
+	stdout, stderr string
+}
+
+func newProcess(t *testing.T, name string, args ...string) *process {
+	dir := t.TempDir()
+	ctx, cancel := context.WithTimeout(t.Context(), 2*time.Minute)
+	p := &process{exec.CommandContext(ctx, name, args...), t, filepath.Join(dir, "stdout"), filepath.Join(dir, "stderr")}
+	stdout, stderr := must(os.Create(p.stdout)), must(os.Create(p.stderr))
+	p.Stdout, p.Stderr = stdout, stderr
+	t.Cleanup(func() {
+		cancel()
+		_ = p.Wait()
+		stdout.Close()
+		stderr.Close()
+	})
+	return p
+}
+
+// await waits until a file of the process's output has the text the given number of times.
+func (p *process) await(file, text string, times int) {
+	p.t.Helper()
+	for began := time.Now(); bytes.Count(must(os.ReadFile(file)), []byte(text)) < times; time.Sleep(5 * time.Millisecond) {
+		if time.Since(began) > 30*time.Second {
+			p.t.Fatalf("%s never wrote %q %d times:\n%s%s", strings.Join(p.Args, " "), text, times, must(os.ReadFile(p.stdout)), must(os.ReadFile(p.stderr)))
+		}
+	}
+}
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
