@@ -100,7 +100,7 @@ func (c *canonicalizer) literal() bool {
 	case f == 0:
 		c.out = append(c.out, '0')
 	default:
-		c.out = jsontext.AppendFloat(c.out, f, 64)
+		c.out = append(c.out, jsontext.Float(f).String()...)
 	}
 	return true
 }
