@@ -1,6 +1,7 @@
 package mcp
 
 import (
+	"cmp"
 	"net/netip"
 	"strings"
 
@@ -110,12 +111,7 @@ func (x *exchange) raise(p problem) {
 }
 
 // damage returns why some of the exchange was not seen, or "".
-func (x *exchange) damage() capture.Reason {
-	if x.loss != "" {
-		return x.loss
-	}
-	return x.missing
-}
+func (x *exchange) damage() capture.Reason { return cmp.Or(x.loss, x.missing) }
 
 // Fault implements wire.Exchange.
 func (x *exchange) Fault(reason capture.Reason, detail string) {
@@ -212,31 +208,27 @@ func (x *exchange) Lost(direction wire.Direction, reason capture.Reason) {
 	if x.standing == foreign {
 		return
 	}
-	first := x.loss == ""
-	if first {
-		x.loss = reason
-	}
-	// A response that is lost, to a request that was too, can only be judged by its company.
-	unknown := direction == wire.Response && (x.missing != "" || x.method == "GET" || !first || x.rpc)
+	x.loss = cmp.Or(x.loss, reason)
 	if r := x.readers[direction]; r != nil {
 		r.interrupt()
 	}
-	switch {
-	case unknown && x.standing == possible && (x.c.suspect(x.side) || x.streamable):
-		x.identify()
-		if !x.hushed {
-			x.raise(problem{reason, detailMissing})
-		}
-	case !x.hushed:
+	if direction == wire.Request {
 		x.Fault(reason, detailMissing)
-		if unknown && x.standing == possible && reason != capture.Undecodable {
-			x.c.held = problem{reason, detailMissing}
-		}
+		return
 	}
-	x.hushed = direction == wire.Response
-	if direction == wire.Response && x.session != nil {
-		x.writeOff()
+	switch p := (problem{reason, detailMissing}); {
+	case x.hushed:
+	case x.standing == certain || reason == capture.Undecodable || reason == capture.OverLimit:
+		x.Fault(reason, detailMissing)
+	case x.c.suspect(x.side) || x.streamable && !x.rpc:
+		// What is left of this exchange does not say whether it was MCP, but its company does.
+		x.identify()
+		x.raise(p)
+	default:
+		x.c.held = p
 	}
+	x.hushed = true
+	x.writeOff()
 }
 
 // End implements wire.Exchange.
@@ -304,9 +296,6 @@ func (x *exchange) origin() Origin {
 	if x.claimed.name != "" {
 		who = x.claimed
 	}
-	o.ClientName, o.ClientVersion, o.Protocol = who.name, who.version, who.protocol
-	if x.protocol != "" {
-		o.Protocol = x.protocol
-	}
+	o.ClientName, o.ClientVersion, o.Protocol = who.name, who.version, cmp.Or(x.protocol, who.protocol)
 	return o
 }

@@ -76,8 +76,8 @@ func (r *reader) EventEnd() {
 
 // Unreadable implements wire.Sink.
 func (r *reader) Unreadable(reason capture.Reason, detail string) {
-	r.document.discard()
-	r.event.discard()
+	r.document.end()
+	r.event.end()
 	r.x.Fault(reason, detail)
 	r.x.writeOff()
 }
@@ -113,18 +113,18 @@ func (l *lane) interrupt() bool {
 	return cut
 }
 
-// finish ends a text whose end was seen.
+// finish ends a text whose end was seen. Broken JSON without a key of JSON-RPC is most likely a log line.
 func (l *lane) finish() {
-	x := l.r.x
-	if l.broken() && !l.unsure && !l.r.speculative && l.r.direction == wire.Response && (x.status < 400 || l.msg.has(result)) && l.mayHide() {
-		x.Fault(capture.Undecodable, "a message is not valid JSON")
-		x.writeOff()
+	switch r := l.r; {
+	case !l.broken() || l.unsure || r.speculative || r.direction == wire.Request:
+	case l.msg.has(result) || l.msg.has(jsonrpc) && r.x.status < 400:
+		r.x.Fault(capture.Undecodable, "a message is not valid JSON")
+		r.x.writeOff()
+	default:
+		r.sawProse = true
 	}
 	l.end()
 }
-
-// mayHide tells broken JSON from a log line in brackets, in which no client could find a message.
-func (l *lane) mayHide() bool { return !l.batch || l.depth > 0 || l.ready }
 
 func (l *lane) discard() {
 	l.ready = false

@@ -32,7 +32,7 @@ func (c *Conn) readHead(from capture.Side, p []byte) []byte {
 	switch {
 	case kind != startsJunk && end == 0 && len(text) >= maxHead:
 		c.loseFraming(from, capture.OverLimit)
-		return p
+		return p[maxHead-held:]
 	case kind != startsJunk && end == 0:
 		if held == 0 {
 			h.head.Append(c.memory, p)
