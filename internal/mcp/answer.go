@@ -22,6 +22,13 @@ func (x *exchange) fromServer(m *message, eventID []byte) {
 		x.confirm()
 	}
 	x.d.stats.Messages++
+	if greeting {
+		x.distrustName()
+	}
+	if x.nameless {
+		x.withhold(greeting || defines || changed != "")
+		return
+	}
 	if changed != "" && !x.replayed(eventID, maphash.String(x.d.seed, string(changed))) {
 		x.d.observer.ListChanged(&ListChanged{Origin: x.origin(), List: changed})
 	}
@@ -50,6 +57,20 @@ func (x *exchange) fromServer(m *message, eventID []byte) {
 			x.d.settle(r)
 		}
 	}
+}
+
+// withhold reports a message whose server cannot be told, unless the blind spot for its request has just done so.
+func (x *exchange) withhold(matters bool) {
+	for _, r := range x.requests {
+		x.d.settle(r)
+	}
+	if !matters {
+		return
+	}
+	if x.d.stats.Discards["unknown_server"]++; x.withheld {
+		x.raise(problem{capture.Gap, detailUnasked})
+	}
+	x.withheld = true
 }
 
 // noteStray reports the JSON-RPC answer to a lost request, which may have been a call, where MCP is known to be spoken.

@@ -31,7 +31,8 @@ type connection struct {
 	held, taint problem
 	// host, path and name remember the server of the previous request.
 	host, path, name string
-	fed              bool
+	// fed is set by the first bytes, and strangers by a handshake with a server that could not be named.
+	fed, strangers bool
 }
 
 // Open returns the reader of one connection, and is a capture.Opener.

@@ -62,7 +62,8 @@ type Decoder struct {
 	sessions  *sessions
 	endpoints map[digest]*exchange
 	redirects *simplelru.LRU[digest, []redirect]
-	servers   *simplelru.LRU[netip.AddrPort, struct{}]
+	// servers holds the names that each address has served MCP under.
+	servers *simplelru.LRU[netip.AddrPort, []string]
 	// waiting holds the list requests without an answer, oldest first.
 	waiting    list.List
 	maxWaiting int
@@ -80,7 +81,7 @@ func NewDecoder(cfg Config, budget *capture.Budget, observer Observer) *Decoder 
 		sessions:   newSessions(cfg.MaxSessions),
 		endpoints:  map[digest]*exchange{},
 		redirects:  newTable[digest, []redirect](maxLinks, nil),
-		servers:    newTable[netip.AddrPort, struct{}](maxLinks, nil),
+		servers:    newTable[netip.AddrPort, []string](maxLinks, nil),
 		maxWaiting: max(cfg.MaxSessions, maxLinks),
 	}
 }

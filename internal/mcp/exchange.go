@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"net/netip"
 	"strings"
+	"time"
 
 	"mcptap/internal/capture"
 	"mcptap/internal/wire"
@@ -14,6 +15,7 @@ const (
 	detailTrailing = "text follows a JSON value"
 	detailMemory   = "no memory is left for a message"
 	detailMissing  = "bytes of a message are missing"
+	detailUnasked  = "the request was not seen"
 	detailCut      = "the stream ended inside a message"
 	detailCharset  = "the charset is not UTF-8"
 )
@@ -39,6 +41,8 @@ type exchange struct {
 	server, client netip.AddrPort
 	// ordinal and observed make up a Position.
 	ordinal, observed int
+
+	began time.Time
 
 	identity
 	standing standing
@@ -68,6 +72,7 @@ func (x *exchange) start(o wire.Opening) {
 	}
 	x.d.stats.Exchanges++
 	x.remember(h)
+	x.began = x.d.now
 	x.streams = containsFold(h.Accept, "event-stream")
 	posted := h.Method == "POST"
 	switch marked := h.Session != "" || (h.Protocol != "" || h.RPCMethod != "") && (posted || x.streams); {
@@ -90,12 +95,12 @@ func (x *exchange) confirm() {
 	}
 	x.standing = certain
 	x.identify()
-	if x.c.last == nil {
-		x.d.servers.Add(x.server, struct{}{})
+	if x.c.last == nil || x.c.last.server != x.session.server {
+		x.noteServer()
 	}
 	x.c.last = x.session
 	if x.missing != "" {
-		x.raise(problem{x.missing, "the request was not seen"})
+		x.raise(problem{x.missing, detailUnasked})
 	}
 	if x.c.held.reason != "" && x.missing == "" {
 		x.raise(x.c.held)
@@ -282,14 +287,14 @@ func (x *exchange) release(direction wire.Direction) {
 func (x *exchange) origin() Origin {
 	s := x.session
 	o := Origin{
-		Time: x.d.now, Position: x.position(),
+		Time: x.d.now, Asked: x.began, Position: x.position(),
 		Server: s.server, ServerAddr: x.server, ClientAddr: x.client,
 		SessionID: s.hexID, SessionSource: s.source,
 	}
 	switch {
 	case x.missing == "" || s.source != FromClient:
 		o.ServerVersion = x.d.sessions.version(s, x.server, x.d.now)
-	case x.missing == capture.OneSided:
+	case x.missing == capture.OneSided && !x.c.http.HeardRequests():
 		o.ServerVersion = x.d.sessions.soleVersion(s.server, x.server)
 	}
 	who := s.client

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"mcptap/internal/capture"
 	"mcptap/internal/wire"
 )
 
@@ -16,7 +17,7 @@ const (
 	maxRedirects = 64
 	// maxEndpoints bounds the keys under which one stream can be found.
 	maxEndpoints = 8
-	// minToken is the length from which a query or an endpoint is taken to be unique to a session.
+	// minToken is the length from which a query is taken to be unique to a session.
 	minToken = 16
 )
 
@@ -31,6 +32,8 @@ type identity struct {
 	streamable, resumed, redirected bool
 	// name is the server's, when something other than the location decides it.
 	name string
+	// nameless is set when the server cannot be told, so that its messages give only blind spots.
+	nameless, withheld bool
 
 	session *session
 	// claimed is what the client said of itself in this very exchange.
@@ -112,22 +115,58 @@ func (x *exchange) clientAddress() string {
 
 // identify finds the exchange's session.
 func (x *exchange) identify() {
-	if x.session != nil {
-		return
+	if x.session == nil {
+		x.join(x.findSession())
 	}
+}
+
+func (x *exchange) findSession() *session {
 	switch {
-	case x.name != "":
-	case x.missing == "":
+	case x.missing != "":
+		x.name = x.inferName()
+	case x.name == "":
 		x.name = x.c.serverName(x.location, x.server)
-	case len(x.wireID) >= minToken && x.c.last != nil && x.c.last.id == digestOf(x.wireID):
-		x.name = x.c.last.server
-	default:
-		x.name = x.server.String()
 	}
 	if x.wireID == "" {
-		x.join(x.derivedSession(x.name))
-	} else {
-		x.join(x.d.sessions.get(sessionKey{x.name, digestOf(x.wireID)}, FromHeader))
+		return x.derivedSession(x.name)
+	}
+	return x.d.sessions.get(sessionKey{x.name, digestOf(x.wireID)}, FromHeader)
+}
+
+// noteServer remembers that an address serves MCP, and under which name.
+func (x *exchange) noteServer() {
+	names, _ := x.d.servers.Get(x.server)
+	if x.missing == "" && !slices.Contains(names, x.session.server) {
+		names = appendBounded(names, x.session.server)
+	}
+	x.d.servers.Add(x.server, names)
+}
+
+// inferName names the server of a response whose request was not seen, and sets nameless when a wrong name would pass for drift.
+func (x *exchange) inferName() string {
+	x.nameless = false
+	if x.missing != capture.Gap && !x.c.http.HeardRequests() {
+		return x.server.String()
+	}
+	names, _ := x.d.servers.Get(x.server)
+	if x.wireID != "" {
+		id := digestOf(x.wireID)
+		owners := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return x.d.sessions.find(sessionKey{name, id}) == nil })
+		if len(owners) == 1 {
+			return owners[0]
+		}
+	}
+	if len(names) == 1 && !x.c.strangers {
+		return names[0]
+	}
+	x.nameless = x.missing == capture.Gap
+	return x.server.String()
+}
+
+// distrustName follows a handshake whose request was not seen, which may have been the first with another server at this address.
+func (x *exchange) distrustName() {
+	if x.missing == capture.Gap {
+		x.c.strangers, x.nameless = true, true
 	}
 }
 
@@ -178,6 +217,9 @@ func (x *exchange) follow(h *wire.Head) {
 	case h.Session == "" || h.Session == x.wireID:
 	case old == nil:
 		x.wireID = h.Session
+	case x.missing != "":
+		x.wireID = h.Session
+		x.join(x.findSession())
 	case old.source == FromClient:
 		x.join(x.d.sessions.get(sessionKey{old.server, digestOf(h.Session)}, FromHeader))
 		if !slices.ContainsFunc(x.requests, (*request).isHandshake) {

@@ -141,3 +141,6 @@ func (c *Conversation) Close(now time.Time) {
 	}
 	c.x.Close()
 }
+
+// isProcess reports whether the exchange is a whole conversation, whose requests only its session tracks.
+func (x *exchange) isProcess() bool { return x.session.source == FromProcess }

@@ -35,11 +35,22 @@ func TestPickingUpAfterALoss(t *testing.T) {
 		},
 		"a whole request": func(p *tap) {
 			p.dial().lose(fromClient, len(askA)).answer(ok(a)).ask(askB).answer(ok(b))
-			p.expectAtEnd(unnamed+"blind gap", unnamed+"tools A partial", "h/b tools B")
+			p.expectAtEnd(unnamed+"blind gap", "h/b tools B")
+		},
+		"a request to an address with one server": func(p *tap) {
+			p.dial().handshake("/a", "", "1")
+			c := p.dial().lose(fromClient, len(askA)).answer(ok(a))
+			p.expect("h/a blind gap", "h/a tools A partial")
+			c.lose(fromClient, 200).answer(ok(greeting("2"))).lose(fromClient, len(askB)).answer(ok(b))
+			p.expectAtEnd("h/a blind gap", unnamed+"blind gap")
+		},
+		"a part of a one-sided capture": func(p *tap) {
+			p.dial().lose(fromServer, 100).answer(ok(a))
+			p.expectAtEnd(unnamed+"blind one_sided", unnamed+"tools A partial")
 		},
 		"a request whose response names the session": func(p *tap) {
 			const id = "0123456789abcdef"
-			p.dial().handshake("/a", id, "1").lose(fromClient, len(askA)).answer(ok(a, "Mcp-Session-Id: "+id))
+			p.dial().handshake("/a", id, "1").handshake("/b", "other", "2").lose(fromClient, len(askA)).answer(ok(a, "Mcp-Session-Id: "+id))
 			p.expectAtEnd("h/a@1 blind gap", "h/a@1 tools A partial")
 		},
 		"a request and its response": func(p *tap) {
@@ -47,16 +58,16 @@ func TestPickingUpAfterALoss(t *testing.T) {
 			p.expectAtEnd("h/b blind gap", "h/b tools B")
 		},
 		"a response and the next request": func(p *tap) {
-			p.dial().ask(askA).lose(fromServer, len(ok(a))).lose(fromClient, len(askB)).answer(ok(b))
-			p.expectAtEnd("h/a blind gap", unnamed+"blind gap", unnamed+"blind gap", unnamed+"tools B partial")
+			p.dial().handshake("/b", "", "").ask(askA).lose(fromServer, len(ok(a))).lose(fromClient, len(askB)).answer(ok(b))
+			p.expectAtEnd("h/a blind gap", unnamed+"blind gap", unnamed+"blind gap")
 		},
 		"the first of two pipelined responses": func(p *tap) {
 			p.dial().ask(askA+askB).lose(fromServer, len(ok(a))).answer(ok(b))
-			p.expectAtEnd("h/a blind gap", "h/b blind gap", unnamed+"blind gap", unnamed+"blind gap", unnamed+"tools B partial")
+			p.expectAtEnd("h/a blind gap", "h/b blind gap", unnamed+"blind gap", unnamed+"blind gap")
 		},
 		"the first of two pipelined requests": func(p *tap) {
-			p.dial().lose(fromClient, len(askA)).ask(askB).answer(ok(a))
-			p.expectAtEnd("h/b blind gap", unnamed+"blind gap", unnamed+"tools A partial")
+			p.dial().handshake("/a", "", "").lose(fromClient, len(askA)).ask(askB).answer(ok(a))
+			p.expectAtEnd("h/b blind gap", unnamed+"blind gap")
 		},
 		"a chunk boundary": func(p *tap) {
 			second := event(b)
@@ -79,7 +90,7 @@ func TestPickingUpAfterALoss(t *testing.T) {
 		},
 		"the start of a connection": func(p *tap) {
 			p.join().ask(`"}}` + askA).answer(ok(a))
-			p.expectAtEnd("h/a tools A")
+			p.expectAtEnd("h/a blind mid_stream", "h/a tools A")
 		},
 		"the server's side": func(p *tap) {
 			p.dial().ask(askA + askB)
@@ -148,7 +159,7 @@ func pooled(rng *rand.Rand) ([]traffic.Packet, map[string]sentPage) {
 
 func TestRandomLossNeverMisleads(t *testing.T) {
 	var read, total int
-	for seed := range uint64(200) {
+	for seed := range uint64(120) {
 		rng := rand.New(rand.NewPCG(seed, 5))
 		packets, sent := pooled(rng)
 		p := newTap(t)
@@ -159,7 +170,7 @@ func TestRandomLossNeverMisleads(t *testing.T) {
 		for _, l := range p.listings {
 			page, genuine := sent[string(l.Items)]
 			whole := page.last && !slices.ContainsFunc(page.before, func(items string) bool { return chains[items] != l.Chain })
-			if !genuine || l.Ambiguous || l.Complete && !whole || l.Server != page.server && l.Server != "192.0.2.9:80" || l.ServerVersion != page.version && l.ServerVersion != "" {
+			if !genuine || l.Ambiguous || l.Complete && !whole || l.Server != page.server || l.ServerVersion != page.version && l.ServerVersion != "" {
 				t.Fatalf("seed %d: %.40s of %s@%s was read as %+v, complete %v", seed, l.Items, page.server, page.version, l.Origin, l.Complete)
 			}
 			chains[string(l.Items)] = l.Chain

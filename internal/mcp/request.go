@@ -95,11 +95,12 @@ func (x *exchange) fromClient(m *message) {
 	x.introduce(m)
 	id := x.d.requestID(m)
 	if m.has(messageID) {
-		x.asked = x.method != ""
+		x.asked = !x.isProcess()
 		x.supersede(id)
 	}
 	switch string(name) {
 	case "initialize", "server/discover":
+		x.distrustName()
 		x.expect(&request{id: id, wants: instructions})
 	case "tools/list":
 		x.expectPage(m, id, tools)
@@ -109,7 +110,9 @@ func (x *exchange) fromClient(m *message) {
 		if len(m.raw(toolName)) == maxValue {
 			x.raise(problem{capture.OverLimit, "a tool's name is too long"})
 		}
-		x.d.observer.Call(&Call{Origin: x.origin(), Tool: string(m.text(toolName))})
+		if !x.nameless {
+			x.d.observer.Call(&Call{Origin: x.origin(), Tool: string(m.text(toolName))})
+		}
 	}
 }
 
@@ -124,7 +127,7 @@ func (x *exchange) introduce(m *message) {
 			known.protocol = m.label(protocol, known.protocol)
 		}
 	}
-	if m.has(peerName) && x.method != "" {
+	if m.has(peerName) && !x.isProcess() {
 		x.claimed = *known
 	}
 }
@@ -142,7 +145,7 @@ func (x *exchange) supersede(id uint64) {
 }
 
 func (x *exchange) expectPage(m *message, id uint64, list member) {
-	r := &request{id: id, wants: list, chain: chain{whole: true}, origin: new(x.origin())}
+	r := &request{id: id, wants: list, chain: chain{whole: x.missing == ""}, origin: new(x.origin())}
 	if text := m.text(cursor); text != nil {
 		r.chain = x.session.takeChain(list, maphash.Bytes(x.d.seed, text), x.d.now)
 	}
@@ -154,7 +157,7 @@ func (x *exchange) expectPage(m *message, id uint64, list member) {
 
 func (x *exchange) expect(r *request) {
 	x.session.track(r)
-	if x.method != "" {
+	if !x.isProcess() {
 		x.requests = appendBounded(x.requests, r)
 	}
 }
@@ -197,7 +200,7 @@ func (x *exchange) match(id uint64, wants member) *request {
 	}
 	// Clients that share a derived session also share ids, so another exchange's request needs better evidence.
 	shared := x.session.source == FromClient
-	if !x.asked || wants != unread && !shared {
+	if x.missing == "" && (!x.asked || wants != unread && !shared) {
 		for _, r := range slices.Backward(x.session.requests) {
 			if r.id == id && fits(r) && (!shared || !r.answered) {
 				return r

@@ -114,7 +114,7 @@ func TestLostPacketsCauseNoDriftAndNoSilence(t *testing.T) {
 			case e.Type == emitter.BlindSpot && e.Route == "coverage":
 				blind[e.ClientAddr], blind[e.Server] = true, true
 			}
-			if !e.Timestamp.Before(later) && e.Route != "" && e.Route != "none" && e.Route != "coverage" && e.Server != "192.0.2.1:8080" {
+			if !e.Timestamp.Before(later) && e.Route != "" && e.Route != "none" && e.Route != "coverage" {
 				t.Errorf("seed %d: a false finding: %s", seed, e.AppendFlat(nil))
 			}
 		}})

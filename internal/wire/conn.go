@@ -46,7 +46,9 @@ type Conn struct {
 	client              capture.Side
 	oriented, handshake bool
 	// lossy is set once a loss may have hidden the start of a message.
-	lossy               bool
+	lossy bool
+	// clientLossy is set by a gap in the client's bytes, which shows that they are mirrored.
+	clientLossy         bool
 	requests, responses int
 	hunted              int
 
@@ -79,6 +81,9 @@ func (c *Conn) Foreign() bool {
 // SpokeHTTP reports whether any HTTP has been recognised.
 func (c *Conn) SpokeHTTP() bool { return c.requests+c.responses > 0 || c.h2 != nil || c.tunnelled }
 
+// HeardRequests reports whether any request's head has been read.
+func (c *Conn) HeardRequests() bool { return c.requests > 0 }
+
 // Data reads a side's next bytes.
 func (c *Conn) Data(from capture.Side, p []byte) {
 	for h := &c.sides[from]; len(p) > 0; {
@@ -108,6 +113,7 @@ func (c *Conn) Data(from capture.Side, p []byte) {
 
 // Gap skips a side's next n bytes, an unknown number when n is below zero.
 func (c *Conn) Gap(from capture.Side, n int) {
+	c.clientLossy = c.clientLossy || from == c.client
 	switch h := &c.sides[from]; {
 	case h.state == opaque || n == 0:
 	case h.state == inFrames:
@@ -199,6 +205,7 @@ func (c *Conn) open(server capture.Side, request *Head) *flight {
 	} else {
 		x.method, x.target, x.upgrade = request.Method, request.Target, request.Upgrade
 		cost += request.size
+		c.requests++
 	}
 	x.Exchange = c.handler.Open(opening)
 	if c.memory.reserve(cost) {
@@ -210,9 +217,18 @@ func (c *Conn) open(server capture.Side, request *Head) *flight {
 	return x
 }
 
+// whyLost names the network's reason for bytes that start anywhere.
+func (c *Conn) whyLost() capture.Reason {
+	if c.lossy {
+		return capture.Gap
+	}
+	return c.whyMissing()
+}
+
+// whyMissing blames a gap for a request that was not seen only where others are.
 func (c *Conn) whyMissing() capture.Reason {
 	switch {
-	case c.lossy:
+	case c.lossy && (c.requests > 0 || c.handshake && c.clientLossy):
 		return capture.Gap
 	case !c.handshake && (c.responses == 0 || c.h2 != nil):
 		return capture.MidStream

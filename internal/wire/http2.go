@@ -334,7 +334,7 @@ func (c *http2) desync(from capture.Side) {
 	r := &c.readers[from]
 	r.block.Reset()
 	*r = frameReader{finder: new(frameFinder)}
-	reason := c.whyMissing()
+	reason := c.whyLost()
 	for _, x := range c.flights() {
 		if from != c.client || !x.sent {
 			x.Lost(c.role(from), reason)

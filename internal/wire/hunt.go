@@ -48,7 +48,8 @@ func (c *Conn) hunt(from capture.Side, p []byte) []byte {
 		}
 		piece := p[:end]
 		p = p[end:]
-		if first := c.startLine(from, hunter.completeLine(piece)); first != nil {
+		line := hunter.completeLine(piece)
+		if first := c.startLine(from, line); first != nil {
 			c.drop(from)
 			h.state, h.hunter = atHead, nil
 			c.Data(from, first)
@@ -57,7 +58,7 @@ func (c *Conn) hunt(from capture.Side, p []byte) []byte {
 		if h.x == nil {
 			continue
 		}
-		if size, found := hunter.pass(piece, h.x); found {
+		if size, found := hunter.pass(piece, string(line) == "\r\n", h.x); found {
 			h.state, h.left, h.column, h.hunter = chunkData, size, 0, nil
 			if size == 0 {
 				h.state = trailer
@@ -102,7 +103,7 @@ func (c *Conn) startLine(from capture.Side, line []byte) []byte {
 }
 
 // pass delivers a line or a part of one, unless it completes a boundary, when it returns the next chunk's size.
-func (h *hunter) pass(piece []byte, x Exchange) (size int64, found bool) {
+func (h *hunter) pass(piece []byte, endsEmptyLine bool, x Exchange) (size int64, found bool) {
 	if len(h.held) > 0 && len(piece) <= maxBoundary {
 		piece = append(h.held, piece...)
 	} else {
@@ -122,7 +123,7 @@ func (h *hunter) pass(piece []byte, x Exchange) (size int64, found bool) {
 		keep = 1
 	}
 	end := len(piece) - keep
-	if string(piece) == "\r\n\r\n" {
+	if endsEmptyLine {
 		// An empty line ends an event, which must not wait for the next one.
 		end = len(piece)
 	}

@@ -39,7 +39,6 @@ func (c *Conn) enqueue(request *Head) *flight {
 		c.abandon(c.whyUnanswered())
 	}
 	x := c.open(c.Server(), request)
-	c.requests++
 	if c.early && !c.lossy {
 		x.Fault(capture.Ambiguous, detailEarly)
 	}
@@ -87,7 +86,7 @@ func (c *Conn) abandon(reason capture.Reason) {
 func (c *Conn) junk(from capture.Side) {
 	reason := capture.Undecodable
 	if c.requests == 0 || c.lossy || c.direction(from) == Request {
-		reason = c.whyMissing()
+		reason = c.whyLost()
 	}
 	// After a loss they are the rest of an earlier response, so the client did not wait for it.
 	c.pipelined = c.pipelined || c.lossy && c.direction(from) == Response
@@ -98,7 +97,7 @@ func (c *Conn) junk(from capture.Side) {
 func (c *Conn) loseFraming(from capture.Side, reason capture.Reason) {
 	h := &c.sides[from]
 	if h.adrift && reason == capture.Undecodable {
-		reason = c.whyMissing()
+		reason = c.whyLost()
 	}
 	if c.direction(from) == Request {
 		c.loseRequest(h, reason)
