@@ -96,7 +96,10 @@ func (h *overHTTP2) ClientSends(data []byte) {
 }
 
 func (h *overHTTP2) ServerSends(data []byte) {
-	r, _ := http.ReadResponse(bufio.NewReader(bytes.NewReader(data)), nil)
+	r, err := http.ReadResponse(bufio.NewReader(bytes.NewReader(data)), nil)
+	if err != nil {
+		panic(err)
+	}
 	defer r.Body.Close()
 	h.wire.ServerSends(h.message(h.server, r.Header, r.Body, ":status", strconv.Itoa(r.StatusCode)))
 	h.stream += 2
