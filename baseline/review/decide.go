@@ -87,7 +87,12 @@ func (b *Baseline) Decide(r Request) (*Result, error) {
 	if err != nil {
 		return nil, err
 	}
-	result, decided := &Result{}, map[*Definition]bool{}
+	most := 0
+	for _, c := range changes {
+		most += len(c.Items)
+	}
+	result, decided := &Result{}, make(map[*Definition]bool, most)
+	result.Records.Decisions = make([]baseline.Decision, 0, most)
 	for _, c := range changes {
 		overturn := !slices.ContainsFunc(c.Items, func(it Item) bool { return it.Status() == Pending || it.Status() == Status(r.Outcome) })
 		for _, it := range c.Items {

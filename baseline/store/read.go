@@ -3,6 +3,7 @@ package store
 import (
 	"database/sql"
 	"errors"
+	"slices"
 
 	"mcptap/baseline"
 )
@@ -67,7 +68,7 @@ func (s *Store) load(condition string, args ...any) (Snapshots, error) {
 		spread(findings, func(f *baseline.Finding) *[]baseline.Finding { return &all.Of(f.Server).Findings })
 		var server, packed string
 		var kind baseline.Kind
-		err = scan(tx, "SELECT * FROM listed WHERE "+condition, args, []any{&server, &kind, &packed}, func() (err error) {
+		err = scan(tx, "SELECT server, kind, CAST(entries AS TEXT) FROM listed WHERE "+condition, args, []any{&server, &kind, &packed}, func() (err error) {
 			all.Of(server).Listed[kind], err = unpackEntries(packed)
 			return err
 		})
@@ -119,7 +120,8 @@ func readRecords(q querier, condition string, args ...any) (records baseline.Rec
 func readPacked[T any](q querier, layout func(*codec, *T), from string, args ...any) ([]T, error) {
 	var rows []string
 	var packed string
-	err := scan(q, "SELECT record FROM "+from, args, []any{&packed}, func() error {
+	// As text, the driver copies each record once rather than twice.
+	err := scan(q, "SELECT CAST(record AS TEXT) FROM "+from, args, []any{&packed}, func() error {
 		rows = append(rows, packed)
 		return nil
 	})
@@ -136,20 +138,22 @@ func readPacked[T any](q querier, layout func(*codec, *T), from string, args ...
 }
 
 func readDecisions(q querier, condition string, args ...any) ([]baseline.Decision, error) {
-	var decisions []baseline.Decision
+	var acts [][]baseline.Decision
 	var d baseline.Decision
 	var at int64
 	var packed string
-	err := scan(q, "SELECT server, decided_at, decided_by, outcome, reason, entries FROM decisions WHERE "+condition, args,
+	err := scan(q, "SELECT server, decided_at, decided_by, outcome, reason, CAST(entries AS TEXT) FROM decisions WHERE "+condition, args,
 		[]any{&d.Server, &at, &d.By, &d.Outcome, &d.Reason, &packed}, func() error {
 			entries, err := unpackEntries(packed)
-			for _, e := range entries {
+			decisions := make([]baseline.Decision, len(entries))
+			for i, e := range entries {
 				d.ToolKey, d.Pin, d.At = e.ToolKey, e.Pin, fromMicros(at)
-				decisions = append(decisions, d)
+				decisions[i] = d
 			}
+			acts = append(acts, decisions)
 			return err
 		})
-	return decisions, err
+	return slices.Concat(acts...), err
 }
 
 // scan reads each row of a query into columns, and then calls visit.

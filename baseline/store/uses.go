@@ -102,7 +102,8 @@ func (s *Store) Uses(server string) ([]baseline.Use, error) {
 func (all Snapshots) readServed(q querier, condition string, args []any) error {
 	var server, packed string
 	var last int64
-	return scan(q, `SELECT server, entries, (SELECT coalesce(max(last_at), 0) FROM uses WHERE list = id AND served > 0) FROM lists WHERE `+condition,
+	return scan(q, `SELECT server, CAST(entries AS TEXT), (SELECT coalesce(max(last_at), 0) FROM uses WHERE list = id AND served > 0)
+		FROM lists WHERE `+condition,
 		args, []any{&server, &packed, &last}, func() error {
 			entries, err := unpackEntries(packed)
 			if err != nil || last == 0 {
