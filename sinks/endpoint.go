@@ -140,7 +140,8 @@ func (e *Endpoint) Perform(req *http.Request) (*http.Response, error) {
 		if errors.Is(err, http.ErrSchemeMismatch) {
 			return nil, fmt.Errorf("%w: %s does not speak TLS; check the scheme and the port", ErrConfig, base.Host)
 		}
-		return nil, ConnectionFault(e.service.TLS.Prefix, fmt.Errorf("%s: %w", base.Host, withURL.Err))
+		// The wrapper would show the URL's query.
+		return nil, ConnectionFault(e.service.TLS.Prefix, withURL.Err)
 	}
 	return res, err
 }

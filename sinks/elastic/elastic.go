@@ -52,12 +52,15 @@ func (s *Sink) Send(ctx context.Context, events []sinks.Event) error {
 	sent := make([]int, 0, len(events))
 	s.body = s.body[:0]
 	for i, e := range events {
-		b := append(s.body, `{"create":{"_index":"logs-`+emitter.Dataset+`-`...) //nolint:gocritic // Kept only if the event can be read.
-		b = append(b, emitter.Namespace(string(e.Environment()), s.namespace)...)
-		b, _ = jsontext.AppendQuote(append(b, `","_id":`...), e.ID())
-		if b, outcomes[i] = s.format(append(b, "}}\n"...), e); outcomes[i] == nil {
-			s.body, sent = append(b, '\n'), append(sent, i)
+		start := len(s.body)
+		s.body = append(s.body, `{"create":{"_index":"logs-`+emitter.Dataset+`-`...)
+		s.body = append(s.body, emitter.Namespace(string(e.Environment()), s.namespace)...)
+		s.body, _ = jsontext.AppendQuote(append(s.body, `","_id":`...), e.ID())
+		if s.body, outcomes[i] = s.format(append(s.body, "}}\n"...), e); outcomes[i] != nil {
+			s.body = s.body[:start]
+			continue
 		}
+		s.body, sent = append(s.body, '\n'), append(sent, i)
 	}
 	if len(sent) == 0 {
 		return outcomes.Err()

@@ -15,7 +15,7 @@ import (
 
 // Config names the file and bounds it.
 type Config struct {
-	Path    string `key:"output" help:"Append events to this file as JSON Lines"`
+	Path    string `key:"output" help:"Append events to this file as JSON Lines; - for standard output"`
 	Format  string `key:"output-format" help:"Lines of that file: flat or ecs"`
 	MaxSize int    `key:"output-max-size" help:"Rotate the file at this size; unless given, 100MiB, and never for read" unit:"bytes"`
 	Keep    int    `key:"output-keep" help:"Rotated files to keep"`
@@ -73,6 +73,7 @@ type Sink struct {
 	stream Stream
 	file   *os.File
 	opened fs.FileInfo
+	mode   fs.FileMode
 }
 
 // New does not yet open the file. A MaxSize of zero never rotates, and sync puts lines on the disk before Send returns.
@@ -80,7 +81,7 @@ func New(cfg Config, format sinks.Format, sync bool) (*Sink, error) {
 	if cfg.Keep < 1 || cfg.MaxSize < 0 {
 		return nil, errors.New("--output-keep must be at least 1, and --output-max-size not negative")
 	}
-	return &Sink{cfg: cfg, sync: sync, stream: Stream{format: format}}, nil
+	return &Sink{cfg: cfg, sync: sync, mode: 0o600, stream: Stream{format: format}}, nil
 }
 
 // Target names the file.
@@ -129,7 +130,7 @@ func (s *Sink) follow() (int64, error) {
 		return 0, err
 	}
 	var err error
-	if s.file, err = os.OpenFile(s.cfg.Path, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600); err != nil {
+	if s.file, err = os.OpenFile(s.cfg.Path, os.O_WRONLY|os.O_APPEND|os.O_CREATE, s.mode); err != nil {
 		return 0, err
 	}
 	if s.opened, err = s.file.Stat(); err != nil {
@@ -157,7 +158,8 @@ func endsMidLine(path string, size int64) bool {
 
 // rotate makes FILE into FILE.1, FILE.1 into FILE.2, and so on. A link such as /dev/stdout is not ours to rename.
 func (s *Sink) rotate() error {
-	if info, err := os.Lstat(s.cfg.Path); err != nil || !info.Mode().IsRegular() {
+	info, err := os.Lstat(s.cfg.Path)
+	if err != nil || !info.Mode().IsRegular() {
 		return err
 	}
 	if err := s.Close(); err != nil {
@@ -169,6 +171,8 @@ func (s *Sink) rotate() error {
 			return err
 		}
 	}
+	// The next file lets in whoever could read this one, such as a log shipper.
+	s.mode = info.Mode().Perm()
 	return os.Rename(s.cfg.Path, numbered(1))
 }
 

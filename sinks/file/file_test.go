@@ -51,6 +51,18 @@ func TestTwoWritersRotateOneFile(t *testing.T) {
 	wantFiles(t, map[string]string{"events.2": "3\n4\n", "events.1": "5\n6\n", "events": "7\n"})
 }
 
+func TestRotationKeepsTheMode(t *testing.T) {
+	t.Chdir(t.TempDir())
+	if err := os.WriteFile("events", nil, 0o640); err != nil {
+		t.Fatal(err)
+	}
+	write(t, newSink(t, Config{Path: "events", MaxSize: 1, Keep: 1}), "1", "2")
+	before, _ := os.Stat("events.1")
+	if after, err := os.Stat("events"); err != nil || after.Mode() != before.Mode() {
+		t.Errorf("the new file does not have the mode %s: %v", before.Mode(), err)
+	}
+}
+
 func TestAHalfWrittenLineSpoilsNoOther(t *testing.T) {
 	t.Chdir(t.TempDir())
 	if err := os.WriteFile("events", []byte("1\n{hal"), 0o600); err != nil {

@@ -8,10 +8,8 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/klauspost/compress/gzip"
 	"github.com/twmb/franz-go/pkg/kfake"
@@ -21,10 +19,9 @@ import (
 	"mcptap/sinks/sinktest"
 )
 
-// discarder acknowledges HEC and bulk requests, and calls arrived after each.
-func discarder(b *testing.B, arrived func()) string {
+// discarder acknowledges HEC and bulk requests.
+func discarder(b *testing.B) string {
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		defer arrived()
 		if r.URL.Path != "/_bulk" {
 			_, _ = io.Copy(io.Discard, r.Body)
 			fmt.Fprint(w, `{"code":0}`)
@@ -66,8 +63,8 @@ func drain(b *testing.B, d *Delivery) {
 // BenchmarkDrain times events from Append, through the spool, to a receiver in this process that discards them.
 func BenchmarkDrain(b *testing.B) {
 	for name, point := range map[string]func(*testing.B, *Config){
-		"hec":     func(b *testing.B, c *Config) { c.HEC.URLs, c.HEC.Token = []string{discarder(b, func() {})}, "any" },
-		"elastic": func(b *testing.B, c *Config) { c.Elastic.URLs = []string{discarder(b, func() {})} },
+		"hec":     func(b *testing.B, c *Config) { c.HEC.URLs, c.HEC.Token = []string{discarder(b)}, "any" },
+		"elastic": func(b *testing.B, c *Config) { c.Elastic.URLs = []string{discarder(b)} },
 		"kafka":   func(b *testing.B, c *Config) { c.Kafka.Brokers = discardingBroker(b, c.Kafka.Topic) },
 		"file":    func(b *testing.B, c *Config) { c.File.Path = filepath.Join(b.TempDir(), "events") },
 	} {
@@ -86,19 +83,14 @@ func BenchmarkFileWithoutSpool(b *testing.B) {
 	drain(b, open(b, cfg, Options{Wait: true}))
 }
 
-// BenchmarkLatency times a lone event, which waits longest for company, from Append to HEC.
-func BenchmarkLatency(b *testing.B) {
-	cfg, arrived := DefaultConfig(), make(chan struct{})
-	cfg.HEC.URLs, cfg.HEC.Token = []string{discarder(b, func() { arrived <- struct{}{} })}, "any"
-	d := open(b, cfg, Options{StateDir: b.TempDir()})
-	var times []time.Duration
+// BenchmarkShortRun is the share of delivery in a process that lives for one event.
+func BenchmarkShortRun(b *testing.B) {
+	cfg, opts := DefaultConfig(), Options{StateDir: b.TempDir()}
+	cfg.HEC.URLs, cfg.HEC.Token = []string{discarder(b)}, "any"
+	b.ReportAllocs()
 	for b.Loop() {
-		began := time.Now()
-		d.Append(sinktest.Event(len(times)))
-		<-arrived
-		times = append(times, time.Since(began))
+		d := open(b, cfg, opts)
+		d.Append(sinktest.Event(0))
+		check(b, d.Close(b.Context()))
 	}
-	check(b, d.Close(b.Context()))
-	slices.Sort(times)
-	b.ReportMetric(times[len(times)*99/100].Seconds()*1000, "p99-ms")
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"os"
 	"strings"
 
 	"github.com/rs/zerolog"
@@ -85,7 +86,9 @@ type route struct {
 
 func (c Config) routes(opts Options) []route {
 	var routes []route
-	if c.File.Path != "" {
+	if c.File.Path == "-" {
+		routes = append(routes, route{name: "stdout", open: c.openStdout})
+	} else if c.File.Path != "" {
 		routes = append(routes, route{name: "file", open: func() (target, error) { return c.openFile(opts) }})
 	}
 	if len(c.HEC.URLs) > 0 {
@@ -98,6 +101,11 @@ func (c Config) routes(opts Options) []route {
 		routes = append(routes, route{"elastic", c.Elastic.Files(), func() (target, error) { return elastic.New(c.Elastic) }, len(c.Elastic.URLs)})
 	}
 	return routes
+}
+
+func (c Config) openStdout() (target, error) {
+	format, err := c.fileFormat()
+	return file.NewStream(os.Stdout, format), err
 }
 
 func (c Config) openFile(opts Options) (target, error) {

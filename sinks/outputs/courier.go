@@ -5,7 +5,6 @@ import (
 	"context"
 	"crypto/sha256"
 	"errors"
-	"fmt"
 	"os"
 	"slices"
 	"time"
@@ -112,7 +111,9 @@ func (c *courier) run(ctx context.Context) {
 			poll = min(poll+leasePoll, maxHurriedRetry)
 			continue
 		case errors.Is(err, errIdle):
-			c.mended()
+			if c.failures > 0 && !c.waiting() {
+				c.mended()
+			}
 			sleep(ctx, idleWake, c.wake)
 		case err != nil:
 			if c.failures == 0 {
@@ -132,13 +133,16 @@ func (c *courier) run(ctx context.Context) {
 func (c *courier) turn(ctx context.Context) error {
 	var writes uint64
 	var hurry, useSpool bool
+	spoolErr := errIdle
 	c.d.update(func() {
-		writes, hurry = c.d.stored.writes, c.d.closing && !c.d.opts.Wait
+		c.inTurn, writes, hurry = true, c.d.stored.writes, c.d.closing && !c.d.opts.Wait
 		useSpool = c.d.spool != nil && (!c.d.closing || c.d.spooled(c) > 0)
-		c.inTurn = true
+		// A full spool can be drained. Trying one that is locked or broken would only delay what is in memory.
+		if err := c.d.stored.err; err != nil && !errors.Is(err, spool.ErrFull) && !errors.Is(err, spool.ErrDiskFull) {
+			useSpool, spoolErr = false, err
+		}
 	})
 	defer c.d.update(func() { c.inTurn = false })
-	spoolErr := errIdle
 	if useSpool {
 		var sendErr error
 		if sendErr, spoolErr = c.fromSpool(ctx, hurry); spoolErr == nil {
@@ -151,10 +155,17 @@ func (c *courier) turn(ctx context.Context) error {
 		if c.d.fromMemory() && writes == c.d.stored.writes {
 			batches = c.d.claim(c.bit, c.batches)
 		}
+		if c.d.spooled(c) == 0 && !errors.Is(spoolErr, spool.ErrLeased) {
+			spoolErr = errIdle
+		}
 	})
 	if len(batches) == 0 {
 		return spoolErr
 	}
+	return c.sendBatches(ctx, batches)
+}
+
+func (c *courier) sendBatches(ctx context.Context, batches []*batch) error {
 	if !slices.Equal(batches, c.batches) {
 		var events []sinks.Event
 		for _, b := range batches {
@@ -236,6 +247,12 @@ func (c *courier) patience(err error) time.Duration {
 	return transientPatience
 }
 
+// waiting reports whether events in memory are owed to this sink, which it cannot claim while they are being stored.
+func (c *courier) waiting() (waiting bool) {
+	c.d.update(func() { waiting = c.d.owed(c.bit) > 0 })
+	return waiting
+}
+
 // mended ends a run of failures.
 func (c *courier) mended() {
 	if c.failures > 0 {
@@ -245,63 +262,4 @@ func (c *courier) mended() {
 		c.d.update(func() { c.lastError = nil })
 	}
 	c.failures, c.failingSince = 0, time.Now()
-}
-
-// work is what is left of a parcel, as a stack of groups that are each sent on their own.
-type work [][]sinks.Event
-
-// send works through the groups until one meets a fault. A refused group is halved until the events to blame stand alone.
-func (c *courier) send(ctx context.Context, w *work) error {
-	if err := c.connect(); err != nil {
-		return fmt.Errorf("%w: %w", sinks.ErrConfig, err)
-	}
-	for len(*w) > 0 {
-		group := (*w)[len(*w)-1]
-		var result sorted
-		if len(group) > 0 {
-			result = sortOut(group, c.sink.Send(ctx, group))
-		}
-		if delivered := len(group) - len(result.again) - len(result.refused); delivered > 0 {
-			c.mended()
-			c.d.update(func() { c.delivered += uint64(delivered) })
-		}
-		if len(group) == 1 && result.refusal != nil {
-			if err := c.deadLetter(group[0], result.refusal); err != nil {
-				return err
-			}
-			c.mended()
-			result.refused = nil
-		}
-		half := len(result.refused) / 2
-		*w = append((*w)[:len(*w)-1], result.refused[half:], result.refused[:half], result.again)
-		*w = slices.DeleteFunc(*w, func(group []sinks.Event) bool { return len(group) == 0 })
-		if result.fault != nil {
-			return result.fault
-		}
-	}
-	return nil
-}
-
-// sorted is the events that a Send left unacknowledged, and an error for each lot.
-type sorted struct {
-	again, refused []sinks.Event
-	fault, refusal error
-}
-
-func sortOut(events []sinks.Event, err error) (s sorted) {
-	if err == nil {
-		return s
-	}
-	outcomes, _ := errors.AsType[sinks.Outcomes](err)
-	for i, e := range events {
-		if outcomes != nil {
-			err = outcomes[i]
-		}
-		if errors.Is(err, sinks.ErrRefused) {
-			s.refused, s.refusal = append(s.refused, e), err
-		} else if err != nil {
-			s.again, s.fault = append(s.again, e), cmp.Or(s.fault, err)
-		}
-	}
-	return s
 }

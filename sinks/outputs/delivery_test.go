@@ -330,6 +330,22 @@ func TestEventsFlowWhileTheSpoolCannotBeUsed(t *testing.T) {
 	wantIDs(t, s.received(), 0, 200)
 }
 
+func TestCloseDoesNotWaitForALockedSpool(t *testing.T) {
+	t.Parallel()
+	opts := leave(t, 1)
+	db, err := sql.Open("sqlite", spoolFile(opts))
+	check(t, err)
+	defer db.Close()
+	_, err = db.Exec("BEGIN EXCLUSIVE")
+	check(t, err)
+	d := open(t, deadHEC(), opts)
+	appendMixed(d, 0, 5)
+	wantError(t, d.Close(expired()), "5 events not delivered and not kept")
+	if d.Durable() != 0 {
+		t.Errorf("%d events count as durable", d.Durable())
+	}
+}
+
 func TestFullMemoryGivesUpRoutineEventsFirst(t *testing.T) {
 	t.Parallel()
 	r, w := io.Pipe()

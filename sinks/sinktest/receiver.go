@@ -41,10 +41,11 @@ const (
 	Poison = "poison"
 )
 
-// Received is an event, with where it was addressed.
+// Received is an event, with where it was addressed and when it came.
 type Received struct {
 	emitter.Event
 	Index string
+	At    time.Time
 }
 
 // Receiver plays Splunk's HEC and Elasticsearch's bulk API, with the faults that real ones cannot be made to show.
@@ -134,7 +135,7 @@ func (r *Receiver) collect(lines [][]byte, fault Fault) (int, string) {
 		case err != nil || e.ToolName == Poison:
 			return http.StatusBadRequest, `{"text":"Invalid data format","code":6,"invalid-event-number":1}`
 		}
-		r.events = append(r.events, Received{e, envelope.Index})
+		r.events = append(r.events, Received{e, envelope.Index, time.Now()})
 	}
 	return http.StatusOK, `{"text":"Success","code":0}`
 }
@@ -160,7 +161,7 @@ func (r *Receiver) bulk(lines [][]byte, fault Fault) (int, string) {
 		case r.ids[action.Create.ID]:
 			item = `"status":409,"error":{"type":"version_conflict_engine_exception"}`
 		default:
-			r.ids[action.Create.ID], r.events = true, append(r.events, Received{document.Event, action.Create.Index})
+			r.ids[action.Create.ID], r.events = true, append(r.events, Received{document.Event, action.Create.Index, time.Now()})
 		}
 		items = append(items, `{"create":{`+item+`}}`)
 	}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/gofrs/flock"
 
@@ -18,6 +19,8 @@ const (
 	parcelRows = 128
 	// maxRow is far above any batch, and stops a damaged length from taking the memory.
 	maxRow = 256 << 20
+	// leaseTime is longer than a request may take.
+	leaseTime = sinks.RequestTimeout + 15*time.Second
 
 	leased = ".lease"
 	inUse  = ".use"
@@ -51,10 +54,34 @@ func (s *Spool) Lease(queue string) (*Lease, error) {
 	switch got, err := lock.TryLock(); {
 	case err != nil:
 		return nil, err
-	case !got:
+	case !s.mayProceed(queue, got):
 		return nil, ErrLeased
 	}
 	return &Lease{s, queue, lock}, nil
+}
+
+// stall is a queue's head, and since when another process has held the lease without moving it.
+type stall struct {
+	head    int64
+	since   time.Time
+	expired bool
+}
+
+// mayProceed ends the lease of a process that is suspended, and overlooks its lock until that is free again.
+func (s *Spool) mayProceed(queue string, locked bool) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	seen := s.stalls[queue]
+	switch head := s.Status().Queues[queue].Head; {
+	case locked:
+		delete(s.stalls, queue)
+	case seen.expired, seen.head == head && time.Since(seen.since) > leaseTime:
+		s.stalls[queue] = stall{expired: true}
+		return true
+	case seen.head != head:
+		s.stalls[queue] = stall{head: head, since: time.Now()}
+	}
+	return locked
 }
 
 // Release lets other processes send.

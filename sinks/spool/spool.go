@@ -66,6 +66,7 @@ type Spool struct {
 	db     *sql.DB
 	opened fs.FileInfo
 	inUse  []*flock.Flock
+	stalls map[string]stall
 	closed bool
 }
 
@@ -77,7 +78,7 @@ func QueueName(kind, target string) string {
 
 // New touches no file: every method opens the spool if it must, so a fault lasts no longer than its cause.
 func New(cfg Config) (*Spool, error) {
-	s := &Spool{cfg: cfg}
+	s := &Spool{cfg: cfg, stalls: map[string]stall{}}
 	s.status.Store(&Status{})
 	var encoderErr, decoderErr error
 	s.encoder, encoderErr = zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderConcurrency(1),
