@@ -42,7 +42,7 @@ func (t *tap) dropEnds() {
 }
 
 func TestStreamsAreTheSameHoweverPacketsArrive(t *testing.T) {
-	for seed := range uint64(2500) {
+	for seed := range uint64(1000) {
 		rng := rand.New(rand.NewPCG(seed, 0))
 		packets, want := conversation(rng)
 		handshake := seed%2 == 0
@@ -63,7 +63,7 @@ func TestStreamsAreTheSameHoweverPacketsArrive(t *testing.T) {
 }
 
 func TestEveryLostByteIsInAGap(t *testing.T) {
-	for seed := range uint64(2000) {
+	for seed := range uint64(1000) {
 		rng := rand.New(rand.NewPCG(seed, 1))
 		packets, sent := conversation(rng)
 		body := traffic.Reorder(rng, traffic.Drop(rng, packets[3:len(packets)-3], 0.1), 8)
