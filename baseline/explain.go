@@ -12,9 +12,12 @@ func Explain(findings []Finding) string {
 	lead := Gravest(findings)
 	var alike []*Finding
 	var cues []string
+	others := 0
 	for i := range findings {
 		if findings[i].Verdict == lead.Verdict {
 			alike = append(alike, &findings[i])
+		} else if findings[i].Verdict != NewServer {
+			others++
 		}
 		for _, cue := range findings[i].NewCues {
 			kind, _, _ := strings.Cut(cue, ":")
@@ -22,7 +25,7 @@ func Explain(findings []Finding) string {
 		}
 	}
 	sentence := lead.happened(subject(alike))
-	if others := len(findings) - len(alike); others > 0 {
+	if others > 0 {
 		sentence += fmt.Sprintf(", beside %s", plural(others, "other change"))
 	}
 	reasons := Reasons(findings)

@@ -51,10 +51,16 @@ type endpoint struct {
 
 // Dial opens a connection between two addresses of one family, with a handshake.
 func (n *Network) Dial(client, server netip.AddrPort) *Conn {
-	c := &Conn{n, endpoint{client, n.nextISN()}, endpoint{server, n.nextISN()}}
-	c.send(&c.client, &c.server, SYN, nil)
+	c := n.Syn(client, server)
 	c.send(&c.server, &c.client, SYN|ACK, nil)
 	c.send(&c.client, &c.server, ACK, nil)
+	return c
+}
+
+// Syn sends only the first packet of a handshake.
+func (n *Network) Syn(client, server netip.AddrPort) *Conn {
+	c := &Conn{n, endpoint{client, n.nextISN()}, endpoint{server, n.nextISN()}}
+	c.send(&c.client, &c.server, SYN, nil)
 	return c
 }
 
