@@ -4,7 +4,7 @@ import (
 	"bytes"
 	"hash/maphash"
 	"slices"
-	"unicode/utf8"
+	"unsafe"
 
 	"mcptap/internal/capture"
 )
@@ -108,6 +108,11 @@ func (x *exchange) replayed(eventID []byte, content uint64) bool {
 	return false
 }
 
+// fingerprint hashes p as a string, which maphash does in one pass, without the copy.
+func (d *Decoder) fingerprint(p []byte) uint64 {
+	return maphash.Comparable(d.seed, unsafe.String(unsafe.SliceData(p), len(p)))
+}
+
 // answer is a response from the server, on its way to observations.
 type answer struct {
 	x       *exchange
@@ -124,14 +129,9 @@ func (a *answer) record(r *request, content uint64) {
 // admit matches the values of a member to their request, and reports false for a mere repeat.
 func (a *answer) admit(member member) (r *request, ambiguous, fresh bool) {
 	x, m := a.x, a.m
-	content := uint64(member)
-	for _, s := range m.spans {
-		if s.member == member || s.member == nextCursor || s.member == peerVersion {
-			content = content*31 + maphash.Bytes(x.d.seed, m.bytes(s))
-		}
-	}
-	ambiguity := m.ambiguity
 	r = x.match(a.id, member)
+	content := a.digest(member, r)
+	ambiguity := m.ambiguity
 	switch {
 	case r == nil:
 	case !r.answered:
@@ -145,13 +145,32 @@ func (a *answer) admit(member member) (r *request, ambiguous, fresh bool) {
 	if x.replayed(a.eventID, content) {
 		return nil, false, false
 	}
-	if x.narrowCharset && slices.ContainsFunc(m.kept.Bytes(), func(c byte) bool { return c >= utf8.RuneSelf }) {
+	if x.narrowCharset && slices.ContainsFunc(m.spans, m.beyondASCII) {
 		ambiguity = detailCharset
 	}
 	if ambiguity != "" {
 		x.raise(problem{capture.Ambiguous, ambiguity})
 	}
 	return r, ambiguity != "" || x.ambiguous, true
+}
+
+// digest tells two answers apart, and notes a page of tools for next time.
+func (a *answer) digest(member member, r *request) uint64 {
+	d, content := a.x.d, uint64(member)
+	for _, s := range a.m.spans {
+		switch {
+		case s.member != member && s.member != nextCursor && s.member != peerVersion:
+		case s.repeated:
+			content = content*31 + a.m.repeat.fingerprint
+		default:
+			value := a.m.bytes(s)
+			sum := d.fingerprint(value)
+			if content = content*31 + sum; s.member == tools && r != nil && isArray(value) {
+				d.repeats.note(page{a.x.session.server, r.chain.cursor}, value, sum)
+			}
+		}
+	}
+	return content
 }
 
 // origin prefers the version in the message itself, which only the replica that wrote it can have put there.
@@ -209,12 +228,12 @@ func (a *answer) list(member member, name List) {
 		if !candidate(s) {
 			continue
 		}
-		page := Listing{Origin: a.origin(), List: name, Items: m.bytes(s), Complete: pages.whole && next == nil, Ambiguous: ambiguous}
+		listing := Listing{Origin: a.origin(), List: name, Items: m.bytes(s), Complete: pages.whole && next == nil, Ambiguous: ambiguous}
 		if pages.position == "" {
-			pages.position = page.Position
+			pages.position = listing.Position
 		}
-		page.Chain = pages.position
-		x.d.observer.Listing(&page)
+		listing.Chain = pages.position
+		x.d.observer.Listing(&listing)
 	}
 	if next != nil {
 		pages.list, pages.cursor, pages.at = member, maphash.Bytes(x.d.seed, next), x.d.now

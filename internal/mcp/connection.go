@@ -150,7 +150,13 @@ func (c *connection) report(server capture.Side, p problem) {
 
 func (c *connection) newExchange(server capture.Side) *exchange {
 	c.opened++
-	return &exchange{d: c.d, c: c, ordinal: c.opened, side: server, server: c.conn.Addr[server], client: c.conn.Addr[server.Peer()]}
+	x, pooled := c.d.exchanges.Get().(*exchange)
+	if !pooled {
+		x = new(exchange)
+	}
+	x.d, x.c, x.ordinal = c.d, c, c.opened
+	x.side, x.server, x.client = server, c.conn.Addr[server], c.conn.Addr[server.Peer()]
+	return x
 }
 
 // serverName returns a location's name, or the server's address in place of a missing host.

@@ -60,6 +60,7 @@ type Decoder struct {
 	seed maphash.Seed
 
 	sessions  *sessions
+	repeats   *repeats
 	endpoints map[digest]*exchange
 	redirects *simplelru.LRU[digest, []redirect]
 	// servers holds the names that each address has served MCP under.
@@ -68,7 +69,7 @@ type Decoder struct {
 	waiting    list.List
 	maxWaiting int
 
-	readers sync.Pool
+	exchanges, readers sync.Pool
 }
 
 // NewDecoder returns a decoder that holds its buffers against budget.
@@ -79,6 +80,7 @@ func NewDecoder(cfg Config, budget *capture.Budget, observer Observer) *Decoder 
 		stats:      Stats{Discards: map[string]uint64{}},
 		seed:       maphash.MakeSeed(),
 		sessions:   newSessions(cfg.MaxSessions),
+		repeats:    newRepeats(),
 		endpoints:  map[digest]*exchange{},
 		redirects:  newTable[digest, []redirect](maxLinks, nil),
 		servers:    newTable[netip.AddrPort, []string](maxLinks, nil),

@@ -275,6 +275,9 @@ func (x *exchange) Close() {
 		x.conclude()
 		x.leave()
 	}
+	d := x.d
+	*x = exchange{}
+	d.exchanges.Put(x)
 }
 
 func (x *exchange) release(direction wire.Direction) {

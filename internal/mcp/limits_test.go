@@ -66,3 +66,35 @@ func TestStalledBodiesMakeRoomForTheNextListing(t *testing.T) {
 		})
 	}
 }
+
+func TestARememberedArrayHidesNoChange(t *testing.T) {
+	const usual = `[{"name":"t","description":"a]\""},{"name":"u"}]`
+	p := newTap(t)
+	p.cut = func() int { return 7 }
+	c := p.dial()
+	for _, items := range []string{`[]`, `[{"name":"t","description":"a]\""}]`, strings.Replace(usual, "u", "v", 1), usual[:len(usual)-1] + ",{}]", usual} {
+		c.list("/mcp", usual).list("/mcp", usual)
+		if p.lines = nil; p.repeats.bytes != len(usual) {
+			t.Fatalf("%d bytes are remembered", p.repeats.bytes)
+		}
+		c.list("/mcp", items)
+		p.expect("h/mcp tools " + items)
+	}
+}
+
+func TestRememberedArraysAreBounded(t *testing.T) {
+	p := newTap(t)
+	large := `["` + strings.Repeat("x", maxRepeatSize-4) + `"]`
+	for i := range 2 * maxRepeatBytes / maxRepeatSize {
+		path := "/" + strings.Repeat("a", i)
+		p.dial().list(path, large).list(path, large).ask(post(path, askTools(1))).answer(ok(listing(1, large))[:1000])
+		if p.lines, p.listings = nil, nil; p.repeats.bytes > maxRepeatBytes {
+			t.Fatalf("%d bytes are remembered", p.repeats.bytes)
+		}
+	}
+	p.finish()
+	p.repeats.pages.Purge()
+	if p.repeats.bytes != 0 {
+		t.Errorf("%d bytes have no owner", p.repeats.bytes)
+	}
+}

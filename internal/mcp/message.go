@@ -2,7 +2,9 @@ package mcp
 
 import (
 	"bytes"
+	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -124,9 +126,10 @@ type memberSet uint32
 
 func (s memberSet) has(m member) bool { return s&(1<<m) != 0 }
 
-// span locates a member's value in message.kept.
+// span locates a member's value in message.kept, unless it repeated message.repeat.
 type span struct {
 	member     member
+	repeated   bool
 	start, end int
 }
 
@@ -135,13 +138,23 @@ type message struct {
 	present memberSet
 	kept    wire.Buffer
 	spans   []span
+	repeat  *repeat
 	// ambiguity and excess are the details of a blind spot, or empty.
 	ambiguity, excess string
 }
 
 func (m *message) has(member member) bool { return m.present.has(member) }
 
-func (m *message) bytes(s span) []byte { return m.kept.Bytes()[s.start:s.end] }
+func (m *message) bytes(s span) []byte {
+	if s.repeated {
+		return m.repeat.items
+	}
+	return m.kept.Bytes()[s.start:s.end]
+}
+
+func (m *message) beyondASCII(s span) bool {
+	return slices.ContainsFunc(m.bytes(s), func(c byte) bool { return c >= utf8.RuneSelf })
+}
 
 // raw returns a member's last value as it was sent, or nil.
 func (m *message) raw(member member) []byte {
@@ -187,5 +200,9 @@ func unquote(raw []byte) []byte {
 
 func (m *message) reset() {
 	m.kept.Reset()
+	if m.repeat != nil {
+		m.repeat.release()
+		m.repeat = nil
+	}
 	m.present, m.spans, m.ambiguity, m.excess = 0, m.spans[:0], "", ""
 }

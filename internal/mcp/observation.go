@@ -61,7 +61,7 @@ const (
 type Listing struct {
 	Origin
 	List List
-	// Items is the JSON array as it was sent.
+	// Items is the JSON array as it was sent, and must not be changed.
 	Items []byte
 	// Chain is the Position of the earliest page seen of this listing.
 	Chain string

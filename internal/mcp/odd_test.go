@@ -146,10 +146,16 @@ func TestOddResponsesReadTheSameHoweverTheyAreCut(t *testing.T) {
 				want = append(want, "h/mcp@1 "+line)
 			}
 			rng := rand.New(rand.NewPCG(1, 2))
-			for _, longest := range []int{1 << 20, 1, 3, 17, 17, 90, 90} {
+			for run, longest := range []int{1 << 20, 1 << 20, 1, 1, 3, 3, 17, 17, 90, 90} {
 				p := newTap(t)
 				p.cut = func() int { return 1 + rng.IntN(longest) }
-				p.dial().handshake("/mcp", "s", "1").ask(post("/mcp", askTools(1), "Mcp-Session-Id: s")).answer(c.response)
+				conn := p.dial().handshake("/mcp", "s", "1")
+				if run%2 == 1 {
+					// An array that is remembered takes another path through the scanner.
+					conn.list("/mcp", toolsA).list("/mcp", toolsA)
+					p.lines = nil
+				}
+				conn.ask(post("/mcp", askTools(1), "Mcp-Session-Id: s")).answer(c.response)
 				if p.expectAtEnd(want...); t.Failed() {
 					t.Fatalf("in pieces of up to %d bytes", longest)
 				}

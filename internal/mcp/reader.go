@@ -136,6 +136,8 @@ func (l *lane) looksLikeRPC() bool {
 	return l.msg.has(jsonrpc) || l.msg.has(method) || l.msg.has(params)
 }
 
+func (l *lane) likely() *repeat { return l.r.x.likely() }
+
 func (l *lane) exceeded(m *message) {
 	if l.r.speculative {
 		return

@@ -26,6 +26,7 @@ const (
 	atValue
 	inString
 	inContainer
+	inRepeat
 	inLiteral
 	afterValue
 	// The states from here on are those in which a text may end.
@@ -40,6 +41,8 @@ type scanSink interface {
 	message(*message)
 	// exceeded reports a limit as soon as it is passed. The message still follows, without its values.
 	exceeded(*message)
+	// likely lends the array of tools that is expected, or returns nil.
+	likely() *repeat
 }
 
 // scanSetup is what all scanners of a decoder share.
@@ -67,6 +70,8 @@ type scanner struct {
 	value member
 	from  int
 	skip  skipper
+	// matched counts the bytes that have equalled msg.repeat.
+	matched int
 
 	msg message
 }
@@ -79,6 +84,9 @@ func (s *scanner) write(p []byte) {
 		switch s.state {
 		case inKey:
 			p = s.readKey(p)
+			continue
+		case inRepeat:
+			p = s.readRepeat(p)
 			continue
 		case inString:
 			n, done = s.skip.text(p)
@@ -207,6 +215,11 @@ func (s *scanner) startValue(c byte) bool {
 		if s.value.isDefinition() {
 			s.skip.limit = s.maxDepth - s.depth
 		}
+		if s.value == tools && c == '[' && s.msg.repeat == nil {
+			if s.msg.repeat = s.sink.likely(); s.msg.repeat != nil {
+				s.state, s.matched = inRepeat, 1
+			}
+		}
 	case literalLength([]byte{c}) == 1:
 		s.state = inLiteral
 	default:
@@ -241,6 +254,7 @@ func (s *scanner) exceed(detail string) {
 }
 
 func (s *scanner) endValue() {
+	repeated := s.state == inRepeat
 	if s.state = afterValue; s.depth == 0 {
 		s.state = afterElement
 	}
@@ -249,7 +263,7 @@ func (s *scanner) endValue() {
 	case len(s.msg.spans) == maxSpans:
 		s.exceed("a message repeats its keys too often")
 	default:
-		s.msg.spans = append(s.msg.spans, span{s.value, s.from, s.msg.kept.Len()})
+		s.msg.spans = append(s.msg.spans, span{s.value, repeated, s.from, s.msg.kept.Len()})
 	}
 }
 

@@ -108,19 +108,29 @@ func (k *skipper) step(c byte) {
 
 // text returns how much of p belongs to the string, with its closing quote, and whether that is its end.
 func (k *skipper) text(p []byte) (int, bool) {
-	for at := 0; at < len(p); {
+	// A search pays while a round of them covers at least minRound bytes.
+	const round, minRound = 8, 160
+	for at, searches, mark := 0, 0, 0; at < len(p); {
 		quote := bytes.IndexByte(p[at:], '"')
 		if quote < 0 {
 			k.escaped = escapesNext(p[at:], k.escaped)
 			break
 		}
-		escaped := escapesNext(p[at:at+quote], k.escaped)
+		escaped := uint64(1)
+		if quote < 2 || p[at+quote-1] != '\\' || p[at+quote-2] == '\\' {
+			escaped = escapesNext(p[at:at+quote], k.escaped)
+		}
 		at, k.escaped = at+quote+1, 0
 		if escaped == 0 {
 			k.quoted = 0
 			return at, true
 		}
-		at += k.denseText(p[at:])
+		if searches++; searches%round == 0 {
+			if at-mark < minRound {
+				at += k.denseText(p[at:])
+			}
+			mark = at
+		}
 	}
 	return len(p), false
 }
@@ -139,7 +149,7 @@ func escapesNext(p []byte, first uint64) uint64 {
 
 // denseText skips words for as long as escaped quotes are too close together for a search to pay.
 func (k *skipper) denseText(p []byte) (n int) {
-	const stride = 64
+	const stride = 32
 	carry := k.escaped
 	for seen := uint64(1); seen != 0 && n+stride <= len(p); {
 		seen = 0
