@@ -96,14 +96,16 @@ func (a *Assembler) Packets(batch []Packet) {
 
 // Idle lets time pass until now, and delivers what has been held for long enough.
 func (a *Assembler) Idle(now time.Time) {
-	switch step := now.Sub(a.now); {
-	case a.now.IsZero() || step < -clockStep:
+	switch step := time.Duration(now.UnixNano() - a.now.UnixNano()); { // Sub is too slow for every packet.
+	case a.stats.Connections == 0 || step < -clockStep:
 		a.now = now
 	case step > 0:
 		a.now = now
 		a.clock += int64(min(step, 2*rankWanted.lifetime()))
 	}
-	a.release(a.clock - reorderHold)
+	if len(a.delayed)+len(a.table.timers) > 0 {
+		a.release(a.clock - reorderHold)
+	}
 	if a.clock-a.swept > int64(time.Second) {
 		a.sweep()
 	}
@@ -173,7 +175,7 @@ func (a *Assembler) find(s *segment) (*connection, Side) {
 	f, from := s.flow()
 	var best, cheapest *connection
 	least, siblings := int64(never), 0
-	for c := a.table.flows[f]; c != nil; c = c.sibling {
+	for c := a.table.first(&f); c != nil; c = c.sibling {
 		if misfit := c.misfit(s, from, a.clock); misfit < least && !a.outlives(s, c, from) {
 			best, least = c, misfit
 		}

@@ -42,6 +42,8 @@ type connection struct {
 	delayed   int
 	client    Side
 	handshake bool
+	// called reports that the stream has had a call since it was last ranked.
+	called bool
 	// settled reports that both halves have their start, so that segments can be put in order.
 	settled bool
 	// muted reports that the stream is closed, and only the connection's end is still of interest.
@@ -148,7 +150,7 @@ func (c *connection) finished() bool {
 // busy reports that a half has more to deal with than bytes that came in order.
 func (c *connection) busy() bool {
 	a, b := &c.halves[0], &c.halves[1]
-	return len(a.queue) > 0 || len(b.queue) > 0 || a.fin != 0 || b.fin != 0 || a.forsaken > a.next || b.forsaken > b.next
+	return len(a.queue)+len(b.queue) > 0 || a.fin+b.fin != 0 || max(a.acked, a.forsaken) > a.next || max(b.acked, b.forsaken) > b.next
 }
 
 // await starts to wait for what is missing, and returns when the connection next needs attention without a packet.

@@ -43,11 +43,9 @@ func (a *Assembler) end(c *connection, from Side) {
 
 // rank asks the stream what it is worth, and whether it holds bytes back.
 func (a *Assembler) rank(c *connection) rank {
-	if c.stream == nil && !c.muted {
-		return rankSilent
-	}
 	interest := Ignored
 	a.call(c, func(s Stream) { interest, c.holding = s.Interest(), c.holder != nil && c.holder.Holding() })
+	c.called = false
 	return rankIgnored + rank(interest)
 }
 
@@ -76,6 +74,7 @@ func (a *Assembler) call(c *connection, f func(Stream)) {
 	if c.muted {
 		return
 	}
+	c.called = true
 	ok := a.survives(func() {
 		if c.stream == nil {
 			c.stream = a.open(c.identity())

@@ -197,9 +197,11 @@ func (a *Assembler) update(c *connection, clock int64) {
 	if c.busy() {
 		a.drain(c)
 	}
-	r := a.rank(c)
-	if r == rankIgnored {
-		a.mute(c)
+	r := c.rank
+	if c.called {
+		if r = a.rank(c); r == rankIgnored {
+			a.mute(c)
+		}
 	}
 	if !c.holding && (c.finished() || c.resetAt <= clock || (c.muted && c.resetAt != never)) {
 		a.finish(c)
@@ -210,7 +212,7 @@ func (a *Assembler) update(c *connection, clock int64) {
 	}
 	a.table.touch(c, r, a.clock)
 	due := int64(never)
-	if !c.muted {
+	if !c.muted && (c.timer >= 0 || c.resetAt != never || c.busy()) {
 		due = c.await(clock)
 	}
 	if c.holding {

@@ -49,6 +49,8 @@ type table struct {
 	ranks  [ranks]ageList
 	timers timerHeap
 	size   int
+	// recent is the last answer of first, since packets come in bursts.
+	recent *connection
 }
 
 type ageList struct {
@@ -56,8 +58,16 @@ type ageList struct {
 	size           int
 }
 
+// first returns the newest of a flow's connections, whose siblings are the others.
+func (t *table) first(f *flow) *connection {
+	if t.recent == nil || t.recent.flow != *f {
+		t.recent = t.flows[*f]
+	}
+	return t.recent
+}
+
 func (t *table) add(c *connection, clock int64) {
-	c.sibling, t.flows[c.flow] = t.flows[c.flow], c
+	c.sibling, t.flows[c.flow], t.recent = t.flows[c.flow], c, c
 	t.size++
 	t.link(c, rankSilent, clock)
 }
@@ -76,7 +86,7 @@ func (t *table) remove(c *connection) {
 	default:
 		delete(t.flows, c.flow)
 	}
-	c.sibling = nil
+	c.sibling, t.recent = nil, nil
 }
 
 // touch makes c the newest of a rank. Ages are kept to the second, which spares most packets the move.
