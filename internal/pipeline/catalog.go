@@ -63,6 +63,13 @@ func borrow(kind baseline.Kind, raw []byte) rawKey {
 	return rawKey{kind, unsafe.String(unsafe.SliceData(raw), len(raw))}
 }
 
+// remember copies the bytes, unless they alone would overflow the table.
+func remember[V any](table *cache[rawKey, V], kind baseline.Kind, raw []byte, value V, items int) {
+	if len(raw) <= table.limit {
+		table.put(rawKey{kind, string(raw)}, value, len(raw)+items*itemSize)
+	}
+}
+
 func (c *catalog) page(kind baseline.Kind, raw []byte, maxTools int) *page {
 	if known, ok := c.pages.get(borrow(kind, raw)); ok {
 		return known
@@ -88,7 +95,7 @@ func (c *catalog) page(kind baseline.Kind, raw []byte, maxTools int) *page {
 	} else if err != nil {
 		p.fault, p.detail = capture.Undecodable, "the list is not a JSON array"
 	}
-	c.pages.put(rawKey{kind, string(raw)}, p, len(raw)+len(values)*itemSize)
+	remember(c.pages, kind, raw, p, len(values))
 	return p
 }
 
@@ -104,7 +111,7 @@ func (c *catalog) item(kind baseline.Kind, raw []byte) *item {
 		name: capText(name, maxName), fullName: name, pin: def.Pin, descHash: def.DescHash, schema: def.Schema,
 		cues: cues.Scan(def), ambiguity: def.Ambiguity,
 	}
-	c.items.put(rawKey{kind, string(raw)}, it, len(raw)+itemSize)
+	remember(c.items, kind, raw, it, 1)
 	c.texts.put(def.Pin, def.Text, len(def.Text))
 	return it
 }

@@ -57,6 +57,7 @@ func Open(cfg Config, opts Options) (*Sensor, error) {
 		}
 		return nil, errors.Join(err, s.closeStore())
 	}
+	s.limitGarbage(ctx)
 	s.every(ctx, syncEvery, s.sync)
 	if opts.Mode != Recording {
 		s.heartbeat(false)

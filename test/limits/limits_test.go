@@ -82,6 +82,11 @@ func TestHostileTrafficLeavesRoomForTheNextListing(t *testing.T) {
 				n.Syn(client(i), netip.MustParseAddrPort("192.0.2.1:80"))
 			}
 		}, false},
+		{"a million stalled requests", func(n *traffic.Network) {
+			for i := range 1_000_000 {
+				n.Dial(client(i), netip.MustParseAddrPort("192.0.2.1:80")).ClientSends([]byte("POST /mcp HTTP/1.1\r\nHost: hostile.example\r\nAcc"))
+			}
+		}, false},
 		{"ten thousand stalled bodies", func(n *traffic.Network) {
 			start := []byte(listing + `"` + strings.Repeat("a", 100_000))
 			for i := range 10_000 {
