@@ -1,7 +1,7 @@
 package outputs
 
 import (
-	"bytes"
+	"bufio"
 	"fmt"
 	"io"
 	"net/http"
@@ -28,8 +28,11 @@ func discarder(b *testing.B) string {
 			return
 		}
 		unzipped, _ := gzip.NewReader(r.Body)
-		body, _ := io.ReadAll(unzipped)
-		fmt.Fprintf(w, `{"items":[%s]}`, strings.Repeat(`,{"create":{"status":201}}`, bytes.Count(body, []byte{'\n'})/2)[1:])
+		lines := 0
+		for scanner := bufio.NewScanner(unzipped); scanner.Scan(); {
+			lines++
+		}
+		fmt.Fprintf(w, `{"items":[%s]}`, strings.Repeat(`,{"create":{"status":201}}`, lines/2)[1:])
 	}))
 	b.Cleanup(server.Close)
 	return server.URL

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"strings"
 
 	"github.com/rs/zerolog"
@@ -77,9 +78,11 @@ type target interface {
 
 // route makes a sink, and makes it again when one of the files changes.
 type route struct {
-	name  string
-	files []string
-	open  func() (target, error)
+	name string
+	// variant tells apart two sinks with one target that must not send each other's events.
+	variant string
+	files   []string
+	open    func() (target, error)
 	// addresses is the number of attempts that it takes to try them all.
 	addresses int
 }
@@ -89,16 +92,20 @@ func (c Config) routes(opts Options) []route {
 	if c.File.Path == "-" {
 		routes = append(routes, route{name: "stdout", open: c.openStdout})
 	} else if c.File.Path != "" {
-		routes = append(routes, route{name: "file", open: func() (target, error) { return c.openFile(opts) }})
+		// If the directory is unknown, the path as given must do.
+		path, _ := filepath.Abs(c.File.Path)
+		routes = append(routes, route{name: "file", variant: path, open: func() (target, error) { return c.openFile(opts) }})
 	}
-	if len(c.HEC.URLs) > 0 {
-		routes = append(routes, route{"hec", c.HEC.Files(), func() (target, error) { return hec.New(c.HEC) }, len(c.HEC.URLs)})
+	if h := c.HEC; len(h.URLs) > 0 {
+		routes = append(routes, route{name: "hec", variant: fmt.Sprint(h.Index, h.Indexes), files: h.Files(), addresses: len(h.URLs),
+			open: func() (target, error) { return hec.New(h) }})
 	}
 	if len(c.Kafka.Brokers) > 0 {
-		routes = append(routes, route{name: "kafka", files: c.Kafka.Files(), open: c.openKafka})
+		routes = append(routes, route{name: "kafka", variant: c.Kafka.Format, files: c.Kafka.Files(), open: c.openKafka})
 	}
-	if c.Elastic.Enabled() {
-		routes = append(routes, route{"elastic", c.Elastic.Files(), func() (target, error) { return elastic.New(c.Elastic) }, len(c.Elastic.URLs)})
+	if e := c.Elastic; e.Enabled() {
+		routes = append(routes, route{name: "elastic", variant: e.Namespace, files: e.Files(), addresses: len(e.URLs),
+			open: func() (target, error) { return elastic.New(e) }})
 	}
 	return routes
 }

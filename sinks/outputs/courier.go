@@ -48,6 +48,7 @@ type courier struct {
 	// The parcel in hand from the spool, and the batches in hand from memory, each with what is left of it.
 	parcel                *spool.Parcel
 	batches               []*batch
+	events                []sinks.Event
 	parcelLeft, batchLeft work
 	failures              int
 	failingSince          time.Time
@@ -86,7 +87,7 @@ func (c *courier) connect() error {
 		return err
 	}
 	if c.sink == nil {
-		c.target, c.queue = sink.Target(), spool.QueueName(c.name, sink.Target())
+		c.target, c.queue = sink.Target(), spool.QueueName(c.name, sink.Target()+" "+c.variant)
 	} else {
 		c.sink.Close()
 	}
@@ -167,11 +168,11 @@ func (c *courier) turn(ctx context.Context) error {
 
 func (c *courier) sendBatches(ctx context.Context, batches []*batch) error {
 	if !slices.Equal(batches, c.batches) {
-		var events []sinks.Event
+		c.events = c.events[:0]
 		for _, b := range batches {
-			events = b.AppendEvents(events)
+			c.events = b.AppendEvents(c.events)
 		}
-		c.batches, c.batchLeft = batches, work{events}
+		c.batches, c.batchLeft = batches, work{c.events}
 	}
 	err := c.send(ctx, &c.batchLeft)
 	c.d.update(func() {

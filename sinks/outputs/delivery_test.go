@@ -131,6 +131,21 @@ func TestProcessesShareASpool(t *testing.T) {
 	}
 }
 
+func TestProcessesWithOneURLKeepTheirOwnIndexes(t *testing.T) {
+	t.Parallel()
+	opts, r, cfg := Options{StateDir: t.TempDir()}, sinktest.NewReceiver(t), DefaultConfig()
+	cfg.HEC.URLs, cfg.HEC.Token = []string{r.URL}, "wrong"
+	first := open(t, cfg, opts)
+	first.Append(sinktest.Event(0))
+	stored(t, first)
+	cfg.HEC.Token, cfg.HEC.Index = sinktest.Token, "other"
+	check(t, open(t, cfg, opts).Close(t.Context()))
+	wantError(t, first.Close(expired()), "1 event not delivered")
+	if len(r.Events()) != 0 {
+		t.Errorf("an event for the index mcp went to %s", r.Events()[0].Index)
+	}
+}
+
 func TestAFullSpoolGivesUpRoutineEventsFirst(t *testing.T) {
 	t.Parallel()
 	for route, event := range map[string]func(int) *emitter.Event{"coverage": sinktest.Event, "page": func(n int) *emitter.Event {
