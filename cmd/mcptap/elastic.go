@@ -11,7 +11,7 @@ import (
 
 func (a *app) elasticCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "elastic", Short: "Prepare Elasticsearch for mcptap's events"}
-	cmd.AddCommand(a.elasticSetupCommand())
+	cmd.AddCommand(a.elasticSetupCommand(), a.elasticRulesCommand())
 	return cmd
 }
 

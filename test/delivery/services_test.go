@@ -17,6 +17,7 @@ import (
 	"mcptap/emitter"
 	"mcptap/sinks/outputs"
 	"mcptap/sinks/sinktest"
+	"mcptap/test/elasticrules"
 	"mcptap/test/services"
 )
 
@@ -139,6 +140,7 @@ func TestKafka(t *testing.T) {
 
 func TestOpenSearch(t *testing.T) {
 	url := services.StartOpenSearch(t)
+	t.Run("DetectionRules", func(t *testing.T) { elasticrules.Check(t, url) })
 	call := func(method, path, body string) []byte {
 		req, err := http.NewRequest(method, url+path, strings.NewReader(body))
 		check(t, err)

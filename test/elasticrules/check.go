@@ -1,0 +1,163 @@
+// Package elasticrules checks the detection rules' queries. The delivery tests call it, so that OpenSearch starts once.
+package elasticrules
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/http"
+	"os/exec"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+
+	"mcptap/dashboards"
+	"mcptap/emitter"
+	"mcptap/internal/traffic"
+	"mcptap/sinks/outputs"
+	"mcptap/test/services"
+)
+
+type cluster struct {
+	*testing.T
+	url, mcptap string
+}
+
+// Check wants each rule to find its own documents and no others. It needs a cluster without mcptap's events, and leaves it so.
+func Check(t *testing.T, url string) {
+	c := cluster{t, url, services.Binary(t)}
+	c.run(nil, "elastic", "setup", "--elastic-url", url)
+	defer c.call(http.MethodDelete, "/_data_stream/logs-mcptap.*", "")
+	c.deliver(c.events())
+	c.call(http.MethodPost, "/_refresh", "")
+
+	for source, judge := range map[string]string{"taps": "", "fleet": " fleet"} {
+		want := map[string][]string{
+			"MCP - Paging drift":           {"drift silent_drift" + judge},
+			"MCP - Change to review":       {"drift new_tool" + judge, "drift version_drift" + judge},
+			"MCP - New server":             {"drift new_server" + judge},
+			"MCP - Call to a drifted tool": {"tool_call rejected" + judge, "tool_call silent_drift" + judge},
+			"MCP - Paging blind spot":      {"blind_spot ambiguous" + judge},
+			"MCP - Blind spot to review":   {"blind_spot over_limit" + judge},
+			"MCP - Call denied":            {"denial silent_drift"},
+			"MCP - Findings lost":          {"loss spool_damaged"},
+			"MCP - Routine events lost":    {"loss spool_full"},
+		}
+		got := map[string][]string{}
+		for line := range bytes.Lines(c.run(nil, "elastic", "rules", "--source", source)) {
+			var rule dashboards.Rule
+			c.check(json.Unmarshal(line, &rule))
+			// OpenSearch has no ES|QL.
+			if rule.Language == "lucene" {
+				got[rule.Name] = c.find(rule)
+			}
+		}
+		if diff := cmp.Diff(want, got); diff != "" {
+			t.Errorf("--source %s (-want +got)\n%s", source, diff)
+		}
+	}
+}
+
+// events are a day old, as if they had waited in a spool. Whatever rests on a baseline comes from a tap and from a judge.
+func (c cluster) events() []emitter.Event {
+	yesterday := time.Now().Add(-24 * time.Hour)
+	events := []emitter.Event{
+		{Type: emitter.Drift, Verdict: "new_tool", Route: "review"},
+		{Type: emitter.Drift, Verdict: "silent_drift", Route: "none", Environment: "dev"},
+		{Type: emitter.Drift, Verdict: "removed", Route: "none"},
+		{Type: emitter.ToolCall, Verdict: "rejected", Route: "page"},
+		{Type: emitter.ToolCall, Verdict: "version_drift", Route: "review"},
+		{Type: emitter.ToolCall, Verdict: "unchanged", Route: "none"},
+		{Type: emitter.BlindSpot, Reason: "ambiguous", Route: "page"},
+		{Type: emitter.BlindSpot, Reason: "over_limit", Route: "review"},
+		{Type: emitter.BlindSpot, Reason: "gap", Route: "coverage"},
+	}
+	var capture bytes.Buffer
+	c.check(traffic.WritePcap(&capture, traffic.Record(yesterday, func(n *traffic.Network) { traffic.Story(n, "notes.example") })))
+	for line := range bytes.Lines(c.run(&capture, "read", "-")) {
+		events = append(events, emitter.Event{})
+		c.check(emitter.ParseFlat(line, &events[len(events)-1]))
+	}
+	for _, e := range events {
+		e.JudgedBy = "fleet"
+		events = append(events, e)
+	}
+	events = append(events,
+		emitter.Event{Type: emitter.Denial, Verdict: "silent_drift", Route: "page"},
+		emitter.Event{Type: emitter.Denial, Verdict: "rejected", Route: "none", Environment: "dev"},
+		emitter.Event{Type: emitter.Loss, Reason: "spool_damaged", Route: "page"},
+		emitter.Event{Type: emitter.Loss, Reason: "spool_full", Route: "coverage"},
+		emitter.Event{Type: emitter.Heartbeat, Health: &emitter.Health{}},
+	)
+	for i := range events {
+		events[i].ID, events[i].Timestamp = fmt.Sprint("event-", i), yesterday
+	}
+	return events
+}
+
+func (c cluster) deliver(events []emitter.Event) {
+	cfg := outputs.DefaultConfig()
+	cfg.Elastic.URLs = []string{c.url}
+	delivery, err := outputs.Open(cfg, outputs.Options{Wait: true})
+	c.check(err)
+	for i := range events {
+		delivery.Append(&events[i])
+	}
+	c.check(delivery.Close(c.Context()))
+}
+
+// find runs a rule's query within its look-back.
+func (c cluster) find(rule dashboards.Rule) (found []string) {
+	var answer struct {
+		Hits struct {
+			Hits []struct {
+				Source struct{ Mcptap emitter.Event } `json:"_source"`
+			}
+		}
+	}
+	c.check(json.Unmarshal(c.call(http.MethodPost, "/"+strings.Join(rule.Index, ",")+"/_search", fmt.Sprintf(
+		`{"size":100,"query":{"bool":{"filter":[{"query_string":{"query":%q}},{"range":{%q:{"gte":%q,"lte":"now"}}}]}}}`,
+		rule.Query, rule.Timestamp, rule.From)), &answer))
+	for _, hit := range answer.Hits.Hits {
+		e := hit.Source.Mcptap
+		found = append(found, strings.TrimSpace(fmt.Sprintf("%s %s%s %s", e.Type, e.Verdict, e.Reason, e.JudgedBy)))
+	}
+	slices.Sort(found)
+	return found
+}
+
+func (c cluster) run(stdin io.Reader, args ...string) []byte {
+	var log bytes.Buffer
+	cmd := exec.CommandContext(c.Context(), c.mcptap, args...)
+	cmd.Stdin, cmd.Stderr = stdin, &log
+	out, err := cmd.Output()
+	if err != nil {
+		c.Fatalf("mcptap %s: %v\n%s", args, err, &log)
+	}
+	return out
+}
+
+func (c cluster) call(method, path, body string) []byte {
+	request, err := http.NewRequest(method, c.url+path, strings.NewReader(body))
+	c.check(err)
+	request.Header.Set("Content-Type", "application/json")
+	response, err := http.DefaultClient.Do(request)
+	c.check(err)
+	defer response.Body.Close()
+	reply, err := io.ReadAll(response.Body)
+	if err != nil || response.StatusCode != http.StatusOK {
+		c.Fatalf("%s %s: %s %v", method, path, reply, err)
+	}
+	return reply
+}
+
+func (c cluster) check(err error) {
+	c.Helper()
+	if err != nil {
+		c.Fatal(err)
+	}
+}
