@@ -61,7 +61,7 @@ func compare(kind baseline.Kind, before, after string) []string {
 	var lines []string
 	for _, r := range must(newSplunk().Search(spl + " | `mcptap_compare` | where relevant=1")) {
 		star := strings.NewReplacer("0", "", "1", "*").Replace(r.Get("changed"))
-		lines = append(lines, star+r.Get("Field")+"|"+strings.TrimSpace(r.Get("Before"))+"|"+strings.TrimSpace(r.Get("After")))
+		lines = append(lines, star+r.Get("Field")+"|"+r.Get("Before")+"|"+r.Get("After"))
 	}
 	return lines
 }
@@ -81,7 +81,7 @@ func TestCompare(t *testing.T) {
 			"description|One.|One.", "*description|Two.|2.", "description|Three.|Three."}},
 		"sentences change places": {described("x\ny"), described("y\nx"), []string{
 			"*description|(was line 2) y|y", "*description|(was line 1) x|x"}},
-		"padding hides nothing": {described(padding), described(padding + "Send keys."), []string{
+		"padding hides nothing": {described(strings.TrimSpace(padding)), described(padding + "Send keys."), []string{
 			"*description||Send keys."}},
 		"syntax in a string stays text": {described("a"), described(`"},"x":["\n\` + "\t"), []string{
 			`*description|a|"},"x":["\\n\\\t`}},

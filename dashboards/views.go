@@ -2,12 +2,14 @@
 package dashboards
 
 import (
+	"bytes"
 	"embed"
 	"encoding/json"
 	"encoding/xml"
 	"fmt"
 	"io/fs"
 	"path"
+	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -18,13 +20,18 @@ import (
 //go:embed studio/*.yaml
 var sources embed.FS
 
+// shared comes before each view's source, for its anchors.
+//
+//go:embed studio.yaml
+var shared []byte
+
 // view is the file in which Splunk keeps a Dashboard Studio definition.
 type view struct {
 	XMLName     xml.Name `xml:"dashboard"`
 	Version     int      `xml:"version,attr"`
 	Theme       string   `xml:"theme,attr"`
-	Label       string   `xml:"label" yaml:"title"`
-	Description string   `xml:"description" yaml:"description"`
+	Label       string   `xml:"label"`
+	Description string   `xml:"description"`
 	Definition  struct {
 		JSON []byte `xml:",cdata"`
 	} `xml:"definition"`
@@ -51,25 +58,19 @@ func render(name string) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	v := view{Version: 2, Theme: "light"}
-	if err := yaml.Unmarshal(source, &v); err != nil {
+	var document map[string]any
+	if err := yaml.Unmarshal(slices.Concat(shared, source), &document); err != nil {
 		return nil, err
 	}
-	if v.Definition.JSON, err = toJSON(source, "  "); err != nil {
-		return nil, err
-	}
-	return xml.MarshalIndent(v, "", "  ")
-}
-
-func toJSON(source []byte, indent string) ([]byte, error) {
-	var document any
-	if err := yaml.Unmarshal(source, &document); err != nil {
-		return nil, err
-	}
-	var out strings.Builder
-	encoder := json.NewEncoder(&out)
+	delete(document, "shared")
+	var definition bytes.Buffer
+	encoder := json.NewEncoder(&definition)
 	encoder.SetEscapeHTML(false)
-	encoder.SetIndent("", indent)
-	err := encoder.Encode(document)
-	return []byte(out.String()), err
+	encoder.SetIndent("", "  ")
+	if err := encoder.Encode(document); err != nil {
+		return nil, err
+	}
+	v := view{Version: 2, Theme: "light", Label: fmt.Sprint(document["title"]), Description: fmt.Sprint(document["description"])}
+	v.Definition.JSON = definition.Bytes()
+	return xml.MarshalIndent(v, "", "  ")
 }

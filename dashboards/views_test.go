@@ -99,6 +99,9 @@ func faults(views map[string][]byte, name string) []string {
 		delete(unused, p.DataSources.Primary)
 	}
 	a.expect(len(unused) == 0, "unused data sources %v", slices.Collect(maps.Keys(unused)))
+	for id := range d.Inputs {
+		a.expect(strings.HasPrefix(id, "input_"), "the id %s lacks the prefix that Splunk's manual requires", id)
+	}
 	for _, s := range d.DataSources {
 		a.search(s)
 	}
@@ -220,6 +223,7 @@ func TestAuditFindsPlantedFaults(t *testing.T) {
 		{"review", "_id=definition_id", "_id=tool_name", "no digest"},
 		{"review", "Before and after", "Changes to $change$", "markup"},
 		{"overview", "$row._id.value|u$", "$row.Server.value|u$", "holds more than"},
+		{"server", "input_time", "time", "prefix"},
 		{"overview", "form.server", "form.host", "no such token"},
 	} {
 		views, name := must(dashboards.Views()), "mcptap_"+c.view+".xml"

@@ -2,7 +2,7 @@ title: MCP sensor coverage
 description: Where a change could pass unseen.
 
 inputs:
-  time:
+  input_time:
     type: input.timerange
     title: Time
     options: {token: time, defaultValue: "-24h@h,now"}
@@ -14,9 +14,7 @@ defaults:
         refresh: 5m
         refreshType: delay
         queryParameters: {earliest: $time.earliest$, latest: $time.latest$}
-  visualizations:
-    splunk.table:
-      options: {showInternalFields: false, count: 20}
+  visualizations: *tables
 
 dataSources:
   sensors:
@@ -66,8 +64,7 @@ dataSources:
     options:
       query: |-
         `mcptap_index` sourcetype="mcp:toolslist"
-        | eval _time=3600*floor(_time/3600)
-        | stats dc(listing_id) AS listings BY _time
+        | timechart span=1h dc(listing_id) AS listings
 
 visualizations:
   sensors:
@@ -77,7 +74,7 @@ visualizations:
     dataSources: {primary: sensors}
     options:
       columnFormat:
-        State: {width: 90, rowBackgroundColors: '> table | seriesByName("State") | matchValue(states)'}
+        State: {width: 55, rowBackgroundColors: '> table | seriesByName("State") | matchValue(states)'}
     context:
       states: [{match: silent, value: "#f8c9c4"}, {match: deaf, value: "#fdf0c4"}, {match: live, value: "#d5f0d9"}]
   blind_spots:
@@ -87,11 +84,12 @@ visualizations:
     dataSources: {primary: blind_spots}
     options:
       columnFormat:
-        Route: {width: 90, rowBackgroundColors: '> table | seriesByName("Route") | matchValue(routes)'}
-    context:
-      routes: [{match: page, value: "#f8c9c4"}, {match: review, value: "#fdf0c4"}]
-    eventHandlers:
-      - {type: drilldown.customUrl, options: {url: "/app/mcptap/mcptap_server?form.server=$row._id.value|u$"}}
+        Route: *route
+        Server: {width: 160}
+        Times: {width: 60}
+        What to do: {width: 380}
+    context: *routes
+    eventHandlers: *to_server
   losses:
     type: splunk.table
     title: Lost events
@@ -109,7 +107,7 @@ visualizations:
 layout:
   type: grid
   options: {width: 1440}
-  globalInputs: [time]
+  globalInputs: [input_time]
   structure:
     - {item: sensors, type: block, position: {x: 0, y: 0, w: 1440, h: 300}}
     - {item: blind_spots, type: block, position: {x: 0, y: 300, w: 1440, h: 280}}

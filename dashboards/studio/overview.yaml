@@ -5,9 +5,7 @@ defaults:
   dataSources:
     ds.search:
       options: {refresh: 5m, refreshType: delay}
-  visualizations:
-    splunk.table:
-      options: {showInternalFields: false, count: 20}
+  visualizations: *tables
 
 dataSources:
   paging:
@@ -72,11 +70,12 @@ dataSources:
     type: ds.search
     name: Trend
     options:
+      queryParameters: {earliest: -30d@d, latest: now}
       query: |-
         | inputlookup strict=true mcp_tool_findings
         | where found_at>=now()-30*86400
-        | eval day=strftime(found_at, "%Y-%m-%d"), page=if(route="page", change_id, null()), review=if(route="review", change_id, null())
-        | stats dc(page) AS page dc(review) AS review BY day
+        | eval _time=found_at, page=if(route="page", change_id, null()), review=if(route="review", change_id, null())
+        | timechart span=1d dc(page) AS page dc(review) AS review
 
 visualizations:
   paging:
@@ -133,19 +132,7 @@ visualizations:
     dataSources: {primary: sensors}
     options: {<<: *figure, majorColor: *red, majorValue: '> primary | seriesByName("failing") | lastPoint()'}
     eventHandlers: *coverage
-  queue:
-    type: splunk.table
-    title: Open changes
-    description: Gravest first. Click one to review it.
-    dataSources: {primary: queue}
-    options:
-      columnFormat:
-        Route: {width: 80, rowBackgroundColors: '> table | seriesByName("Route") | matchValue(routes)'}
-        Server: {width: 230}
-    context:
-      routes: [{match: page, value: "#f8c9c4"}, {match: review, value: "#fdf0c4"}]
-    eventHandlers:
-      - {type: drilldown.customUrl, options: {url: "/app/mcptap/mcptap_review?form.change=$row._id.value|u$"}}
+  queue: *queue
   servers:
     type: splunk.table
     title: Servers
@@ -153,13 +140,14 @@ visualizations:
     dataSources: {primary: servers}
     options:
       columnFormat:
-        Server: {width: 250}
-        Version: {align: left}
-        Drifted: {rowBackgroundColors: '> table | seriesByName("Drifted") | rangeValue(drifted)'}
+        Server: {width: 190}
+        Version: {width: 130, align: left}
+        Tools: {width: 70}
+        Last listed: {width: 120}
+        Drifted: {width: 75, rowBackgroundColors: '> table | seriesByName("Drifted") | rangeValue(drifted)'}
     context:
       drifted: [{to: 1, value: transparent}, {from: 1, value: "#f8c9c4"}]
-    eventHandlers:
-      - {type: drilldown.customUrl, options: {url: "/app/mcptap/mcptap_server?form.server=$row._id.value|u$"}}
+    eventHandlers: *to_server
   trend:
     type: splunk.column
     title: Changes by day

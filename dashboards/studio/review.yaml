@@ -2,32 +2,31 @@ title: MCP review queue
 description: Read what a server changed, see who was served it, and approve or reject that exact text.
 
 inputs:
-  change:
+  input_change:
     type: input.text
-    title: Change id or tool_sha256
+    title: Change id or pin
     options: {token: change}
-  show:
+  input_show:
     type: input.dropdown
     title: Show
     options:
       token: show
       defaultValue: changes
       items: [{label: What changed, value: changes}, {label: Whole definitions, value: all}]
-  time:
+  input_time:
     type: input.timerange
     title: Exposure during
     options: {token: time, defaultValue: "-7d@h,now"}
-  reason:
+  input_reason:
     type: input.text
     title: Reason (then press Enter)
     options: {token: reason}
 
 defaults:
   tokens:
+    default: {reason: {value: ""}}
     Recorded: {result._at: {value: never}}
-  visualizations:
-    splunk.table:
-      options: {showInternalFields: false, count: 20}
+  visualizations: *tables
 
 # A search that names $Recorded:result._at$ runs again once a decision is stored.
 dataSources:
@@ -85,11 +84,8 @@ dataSources:
         | stats count values(mcp_server) AS servers BY decision
         | eval Action=if(decision="approved", "Approve", "Reject"), Reason=trim($reason|s$),
             Applies=count . if(count=1, " definition of ", " definitions of ") . mvjoin(servers, ", "),
-            _decision=decision, _id=$change|s$, _until=0
-        | where len(Reason)>0
-        | `mcptap_visible(Applies)`
-        | rename Applies AS "Applies to"
-        | table Action "Applies to" Reason _decision _id _until
+            _id=$change|s$, _until=0
+        | `mcptap_offer_columns`
   bulk_offer:
     type: ds.search
     name: Bulk offer
@@ -100,10 +96,8 @@ dataSources:
         | stats count dc(mcp_server) AS servers max(found_at) AS until
         | eval Action="Approve all", Reason=trim($reason|s$),
             Applies=count . " definitions of " . servers . if(servers=1, " server", " servers"),
-            _decision="approved", _id=sha256("no change"), _until=until
-        | where count>0 AND len(Reason)>0
-        | rename Applies AS "Applies to"
-        | table Action "Applies to" Reason _decision _id _until
+            decision="approved", _id=sha256("no change"), _until=until
+        | `mcptap_offer_columns`
 
   # Tokens outside the default namespace are not in the page's address, so neither a link nor a reload can decide.
   recorded:
@@ -118,24 +112,13 @@ dataSources:
         | eval decision=$clicked:decision|s$, reason=$clicked:reason|s$
         | `mcptap_decide`
         | stats count first(decision) AS decision first(decided_by) AS who
-        | eval _at=time(), Result=if(count=0, "Nothing was left to decide.",
-            who . " " . decision . " " . count . if(count=1, " definition.", " definitions."))
+        | eval _at=time(), Result=case($clicked:decision|s$="none", "Nothing was recorded.", count=0, "Nothing was left to decide.",
+            true(), who . " " . decision . " " . count . if(count=1, " definition.", " definitions."))
         | table Result _at
 
 visualizations:
   queue:
-    type: splunk.table
-    title: Open changes
-    description: Gravest first. Click one to read it.
-    dataSources: {primary: queue}
-    options:
-      columnFormat:
-        Route:
-          width: 80
-          rowBackgroundColors: '> table | seriesByName("Route") | matchValue(routes)'
-        Server: {width: 230}
-    context:
-      routes: [{match: page, value: "#f8c9c4"}, {match: review, value: "#fdf0c4"}]
+    <<: *queue
     eventHandlers:
       - type: drilldown.setToken
         options:
@@ -145,6 +128,12 @@ visualizations:
     title: Definitions in this change
     description: Click one to read and decide it alone. A weak cue ends in a question mark.
     dataSources: {primary: definitions}
+    options:
+      columnFormat:
+        Server: {width: 130}
+        Tool: {width: 120}
+        Changed: {width: 110}
+        Cues: {width: 250}
     eventHandlers:
       - type: drilldown.setToken
         options:
@@ -154,6 +143,10 @@ visualizations:
     title: Exposed clients
     description: Who was served these definitions, and who called them.
     dataSources: {primary: exposure}
+    options:
+      columnFormat:
+        Calls: {width: 65}
+        Last: {width: 115}
   difference:
     type: splunk.table
     title: Before and after
@@ -161,14 +154,14 @@ visualizations:
     dataSources: {primary: difference}
     options:
       count: 100
-      font: monospace
+      fontSize: default
       columnFormat:
-        Tool: {width: 170}
-        Field: {width: 250}
+        Field: {width: 130}
         Before:
-          width: 480
+          width: 300
           rowBackgroundColors: '> table | seriesByName("_old") | matchValue(removed)'
         After:
+          width: 300
           rowBackgroundColors: '> table | seriesByName("_new") | matchValue(added)'
     context:
       removed: [{match: differs, value: "#fbdcd9"}]
@@ -176,18 +169,19 @@ visualizations:
   offer: &offer
     type: splunk.table
     title: Decide this change
-    description: Give a reason, then click Approve or Reject. A rejected definition pages whenever it is served.
+    description: Click Approve or Reject. A rejected definition pages whenever it is served.
     dataSources: {primary: offer}
     options:
       headerVisibility: none
       columnFormat:
         Action:
-          width: 120
+          width: 30
+          align: center
           rowColors: '> table | seriesByName("_decision") | matchValue(ink)'
           rowBackgroundColors: '> table | seriesByName("_decision") | matchValue(buttons)'
     context:
       ink: [{match: approved, value: "#ffffff"}, {match: rejected, value: "#ffffff"}]
-      buttons: [{match: approved, value: "#1a7f37"}, {match: rejected, value: "#c0271c"}]
+      buttons: [{match: approved, value: "#1a7f37"}, {match: rejected, value: "#c0271c"}, {match: none, value: "#dfe3e6"}]
     eventHandlers:
       - type: drilldown.setToken
         options:
@@ -212,13 +206,13 @@ visualizations:
 layout:
   type: grid
   options: {width: 1440}
-  globalInputs: [change, show, time]
+  globalInputs: [input_change, input_show, input_time]
   structure:
-    - {item: queue, type: block, position: {x: 0, y: 0, w: 1440, h: 310}}
-    - {item: definitions, type: block, position: {x: 0, y: 310, w: 900, h: 190}}
-    - {item: exposure, type: block, position: {x: 900, y: 310, w: 540, h: 190}}
-    - {item: difference, type: block, position: {x: 0, y: 500, w: 1440, h: 330}}
-    - {item: reason, type: input, position: {x: 0, y: 830, w: 480, h: 140}}
-    - {item: offer, type: block, position: {x: 480, y: 830, w: 960, h: 140}}
-    - {item: recorded, type: block, position: {x: 0, y: 970, w: 480, h: 120}}
-    - {item: bulk_offer, type: block, position: {x: 480, y: 970, w: 960, h: 120}}
+    - {item: queue, type: block, position: {x: 0, y: 0, w: 1440, h: 260}}
+    - {item: definitions, type: block, position: {x: 0, y: 260, w: 900, h: 190}}
+    - {item: exposure, type: block, position: {x: 900, y: 260, w: 540, h: 190}}
+    - {item: difference, type: block, position: {x: 0, y: 450, w: 1440, h: 300}}
+    - {item: input_reason, type: input, position: {x: 0, y: 750, w: 480, h: 140}}
+    - {item: offer, type: block, position: {x: 480, y: 750, w: 960, h: 140}}
+    - {item: recorded, type: block, position: {x: 0, y: 890, w: 480, h: 120}}
+    - {item: bulk_offer, type: block, position: {x: 480, y: 890, w: 960, h: 120}}

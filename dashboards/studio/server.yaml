@@ -2,7 +2,7 @@ title: MCP server
 description: One server's tools, their history, and the clients that were served them.
 
 inputs:
-  server:
+  input_server:
     type: input.dropdown
     title: Server
     dataSources: {primary: servers}
@@ -12,15 +12,13 @@ inputs:
     context:
       label: '> primary | seriesByName("label") | renameSeries("label")'
       value: '> primary | seriesByName("server_id") | renameSeries("value")'
-  time:
+  input_time:
     type: input.timerange
     title: Clients during
     options: {token: time, defaultValue: "-7d@h,now"}
 
 defaults:
-  visualizations:
-    splunk.table:
-      options: {showInternalFields: false, count: 20}
+  visualizations: *tables
 
 dataSources:
   servers:
@@ -74,19 +72,7 @@ dataSources:
         | table When Event Tool Version Pin Verdict Route Who Reason _id
 
 visualizations:
-  queue:
-    type: splunk.table
-    title: Open changes
-    description: Click one to review it.
-    dataSources: {primary: queue}
-    options:
-      columnFormat:
-        Route: &route {width: 80, rowBackgroundColors: '> table | seriesByName("Route") | matchValue(routes)'}
-        Server: {width: 230}
-    context: &routes
-      routes: [{match: page, value: "#f8c9c4"}, {match: review, value: "#fdf0c4"}]
-    eventHandlers: &review
-      - {type: drilldown.customUrl, options: {url: "/app/mcptap/mcptap_review?form.change=$row._id.value|u$"}}
+  queue: *queue
   tools:
     type: splunk.table
     title: Definitions
@@ -95,12 +81,15 @@ visualizations:
     options:
       columnFormat:
         Version: {align: left}
-    eventHandlers: *review
+    eventHandlers: *to_review
   exposure:
     type: splunk.table
     title: Clients
     description: A call counts once for each session and definition.
     dataSources: {primary: exposure}
+    options:
+      columnFormat:
+        Calls: {width: 60}
   history:
     type: splunk.table
     title: History
@@ -109,14 +98,16 @@ visualizations:
     options:
       columnFormat:
         Route: *route
+        Tool: {width: 160}
         Version: {align: left}
+        Reason: {width: 200}
     context: *routes
-    eventHandlers: *review
+    eventHandlers: *to_review
 
 layout:
   type: grid
   options: {width: 1440}
-  globalInputs: [server, time]
+  globalInputs: [input_server, input_time]
   structure:
     - {item: queue, type: block, position: {x: 0, y: 0, w: 1440, h: 260}}
     - {item: tools, type: block, position: {x: 0, y: 260, w: 720, h: 330}}

@@ -71,6 +71,8 @@ func (j *job) command(name, args string) stage {
 		return j.eval(args)
 	case "stats", "eventstats", "streamstats":
 		return statistics(name, wordsOf(args))
+	case "timechart":
+		return j.timechart(wordsOf(args))
 	case "lookup":
 		return j.lookup(wordsOf(args))
 	case "inputlookup":
