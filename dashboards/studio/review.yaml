@@ -79,11 +79,11 @@ dataSources:
     options:
       query: |-
         | `mcptap_select($change|s$)`
-        | eval refreshed=$Recorded:result._at|s$,
+        | eval refreshed=$Recorded:result._at|s$, label=`mcptap_label`,
             decision=mvappend(if(outcome="approved", null(), "approved"), if(outcome="rejected" AND isnull(change_id), null(), "rejected"))
-        | stats count values(mcp_server) AS servers BY decision
+        | stats count first(label) AS label values(mcp_server) AS servers BY decision
         | eval Action=if(decision="approved", "Approve", "Reject"), Reason=trim($reason|s$),
-            Applies=count . if(count=1, " definition of ", " definitions of ") . mvjoin(servers, ", "),
+            Applies=if(count=1, label, count . " definitions") . " of " . mvjoin(servers, ", "),
             _id=$change|s$, _until=0
         | `mcptap_offer_columns`
   bulk_offer:
@@ -156,7 +156,7 @@ visualizations:
       count: 100
       fontSize: default
       columnFormat:
-        Field: {width: 130}
+        Field: {width: 190}
         Before:
           width: 300
           rowBackgroundColors: '> table | seriesByName("_old") | matchValue(removed)'
@@ -200,6 +200,7 @@ visualizations:
   recorded:
     type: splunk.table
     title: Last decision
+    description: Waits for a click.
     dataSources: {primary: recorded}
     options: {headerVisibility: none}
 

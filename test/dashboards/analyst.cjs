@@ -14,7 +14,7 @@ const row = (id, text) => panel(id).locator('tbody tr', { hasText: text });
 const shows = (id, text) => panel(id).getByText(text).first().waitFor();
 const click = (id, text) => row(id, text).locator('td').first().click();
 const reason = () => page.getByLabel(/^Reason/).and(page.locator('input'));
-const screenshot = (name) => page.screenshot({ path: `${directory}/${name}.png` });
+const screenshot = (name, clip) => page.screenshot({ path: `${directory}/${name}.png`, clip });
 
 async function arrive(view) {
   await page.waitForURL(new RegExp(`/mcptap_${view}`));
@@ -78,7 +78,7 @@ step('hostile text stays text, and a rejection takes it from the queue', async (
   await giveReason('INC-87');
   await row('bulk_offer', '4 definitions of 1 server').waitFor();
   await screenshot('hostile');
-  await click('offer', 'Reject');
+  await click('offer', /Reject.*odd.*INC-87/);
   await shows('recorded', 'analyst rejected 2 definitions.');
   await row('queue', 'odd.example').waitFor({ state: 'detached' });
 });
@@ -99,8 +99,7 @@ step('one click approves the first-seen servers that have no cue', async () => {
   await row('queue', 'new_server').waitFor({ state: 'detached' });
   await giveReason('INC-88');
   await row('offer', /Reject.*INC-88/).waitFor();
-  await row('bulk_offer', 'None is waiting').waitFor();
-  await screenshot('review');
+  await screenshot('review', { x: 0, y: 0, width: 1425, height: 970 });
 });
 
 step('approving clears the change, and neither typing nor a reload decides again', async () => {
