@@ -7,10 +7,6 @@ import (
 	"io"
 	"net/netip"
 	"time"
-
-	"github.com/gopacket/gopacket"
-	"github.com/gopacket/gopacket/layers"
-	"github.com/gopacket/gopacket/pcapgo"
 )
 
 // Packet is one Ethernet frame and the time at which it passed.
@@ -100,34 +96,27 @@ func (p Packet) Segment() Segment {
 }
 
 // PcapWriter writes packets as a pcap file, and keeps its first error for Flush.
-type PcapWriter struct {
-	buffer *bufio.Writer
-	pcap   *pcapgo.Writer
-	err    error
-}
+// The one in gopacket would link every protocol's decoder, a sixth of the binary.
+type PcapWriter struct{ buffer *bufio.Writer }
 
 // NewPcapWriter starts a pcap file on w.
 func NewPcapWriter(w io.Writer) *PcapWriter {
-	const snapLength = 256 << 10
-	buffer := bufio.NewWriterSize(w, snapLength)
-	pcap := pcapgo.NewWriter(buffer)
-	return &PcapWriter{buffer, pcap, pcap.WriteFileHeader(snapLength, layers.LinkTypeEthernet)}
+	const magic, version, snapLength, ethernet = 0xa1b2c3d4, 4<<16 | 2, 256 << 10, 1
+	file := &PcapWriter{bufio.NewWriterSize(w, snapLength)}
+	file.words(magic, version, 0, 0, snapLength, ethernet)
+	return file
 }
 
 // Write appends a packet, and suits NewNetwork as its callback.
 func (w *PcapWriter) Write(p Packet) {
-	if w.err == nil {
-		w.err = w.pcap.WritePacket(gopacket.CaptureInfo{Timestamp: p.Time, CaptureLength: len(p.Data), Length: len(p.Data)}, p.Data)
-	}
+	w.words(uint32(p.Time.Unix()), uint32(p.Time.Nanosecond()/1000), uint32(len(p.Data)), uint32(len(p.Data)))
+	_, _ = w.buffer.Write(p.Data)
 }
 
+func (w *PcapWriter) words(words ...uint32) { _ = binary.Write(w.buffer, binary.LittleEndian, words) }
+
 // Flush completes the file.
-func (w *PcapWriter) Flush() error {
-	if w.err != nil {
-		return w.err
-	}
-	return w.buffer.Flush()
-}
+func (w *PcapWriter) Flush() error { return w.buffer.Flush() }
 
 // WritePcap writes packets to w as a whole pcap file.
 func WritePcap(w io.Writer, packets []Packet) error {
