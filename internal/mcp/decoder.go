@@ -59,6 +59,9 @@ type Decoder struct {
 	// seed keys the digests that never leave memory, so that no sender can aim for a collision.
 	seed maphash.Seed
 
+	// protocol is the latest revision in a header, copied so that observations do not hold on to the head.
+	protocol string
+
 	sessions  *sessions
 	repeats   *repeats
 	endpoints map[digest]*exchange

@@ -52,14 +52,14 @@ type exchange struct {
 	// ambiguous is set by a problem that touches every message of the response.
 	ambiguous, narrowCharset bool
 	// hushed is set from a loss until the next bytes, so that one hole is reported once.
-	hushed bool
+	hushed, closed bool
 
 	status int
-	// streams is set when the client accepts events, and asked once it has sent a request here.
-	streams, asked, rpc bool
-	requestBytes        int
-	requests            []*request
-	readers             [2]*reader
+	// asked is set once the client has sent a request here, and rpc by JSON-RPC that may be MCP.
+	asked, rpc   bool
+	requestBytes int
+	requests     []*request
+	readers      [2]*reader
 	// raw reads a body as a client would that ignores an encoding it did not ask for.
 	raw *reader
 }
@@ -73,7 +73,6 @@ func (x *exchange) start(o wire.Opening) {
 	x.d.stats.Exchanges++
 	x.remember(h)
 	x.began = x.d.now
-	x.streams = containsFold(h.Accept, "event-stream")
 	posted := h.Method == "POST"
 	switch marked := h.Session != "" || (h.Protocol != "" || h.RPCMethod != "") && (posted || x.streams); {
 	case x.link(h) || marked:
@@ -86,7 +85,9 @@ func (x *exchange) start(o wire.Opening) {
 	}
 }
 
-func containsFold(s, lower string) bool { return strings.Contains(strings.ToLower(s), lower) }
+func containsFold(s, lower string) bool {
+	return strings.HasSuffix(s, lower) || strings.Contains(strings.ToLower(s), lower)
+}
 
 // confirm marks the exchange as MCP, and raises what was held back.
 func (x *exchange) confirm() {
@@ -136,11 +137,10 @@ func (x *exchange) Fault(reason capture.Reason, detail string) {
 // Respond implements wire.Exchange.
 func (x *exchange) Respond(h *wire.Head) {
 	x.status = h.Status
-	events := containsFold(h.ContentType, "event-stream")
 	switch {
 	case x.missing != "":
 		x.d.stats.Exchanges++
-	case x.standing == foreign && x.method == "GET" && events:
+	case x.standing == foreign && x.method == "GET" && containsFold(h.ContentType, "event-stream"):
 		x.standing = possible
 	case h.Status == 101 && containsFold(h.Subprotocol, "mcp"):
 		x.confirm()
@@ -150,12 +150,12 @@ func (x *exchange) Respond(h *wire.Head) {
 		return
 	}
 	x.follow(h)
-	if h.Ambiguous || events && containsFold(h.ContentType, "json") {
+	if h.Ambiguous {
 		x.Fault(capture.Ambiguous, "the response's header fields conflict")
 	}
 	x.checkCharset(h.ContentType)
 	x.readers[wire.Response] = x.newReader(wire.Response, h)
-	if x.standing == certain && h.Encoding != "" && h.Encoding != "gzip" && !containsFold(x.acceptEncoding, h.Encoding) {
+	if x.standing == certain && wire.Unoffered(h.Encoding, x.acceptEncoding) {
 		x.raw = x.newReader(wire.Response, &wire.Head{})
 		x.raw.speculative = true
 	}
@@ -163,7 +163,10 @@ func (x *exchange) Respond(h *wire.Head) {
 
 // checkCharset flags a charset that some clients obey, unless it reads ASCII as UTF-8 does.
 func (x *exchange) checkCharset(contentType string) {
-	_, parameters, _ := strings.Cut(contentType, ";")
+	_, parameters, found := strings.Cut(contentType, ";")
+	if !found {
+		return
+	}
 	for parameter := range strings.SplitSeq(strings.ToLower(parameters), ";") {
 		name, value, _ := strings.Cut(parameter, "=")
 		if !strings.Contains(name, "charset") {
@@ -188,6 +191,10 @@ func (x *exchange) Data(direction wire.Direction, p []byte) {
 	}
 	x.hushed = false
 	if x.readers[direction] == nil {
+		if direction == wire.Response && x.damage() == "" {
+			// The head of this response could not be decoded, so its body says nothing of the server.
+			x.loss = capture.Gap
+		}
 		x.readers[direction] = x.newReader(direction, nil)
 	}
 	r := x.readers[direction]
@@ -225,7 +232,7 @@ func (x *exchange) Lost(direction wire.Direction, reason capture.Reason) {
 	case x.hushed:
 	case x.standing == certain || reason == capture.Undecodable || reason == capture.OverLimit:
 		x.Fault(reason, detailMissing)
-	case x.c.suspect(x.side) || x.streamable && !x.rpc:
+	case x.c.suspect(x.side) || x.streams && x.method == "POST" && !x.rpc:
 		// What is left of this exchange does not say whether it was MCP, but its company does.
 		x.identify()
 		x.raise(p)
@@ -275,9 +282,12 @@ func (x *exchange) Close() {
 		x.conclude()
 		x.leave()
 	}
-	d := x.d
-	*x = exchange{}
-	d.exchanges.Put(x)
+	// Only a connection is sure to make no further call.
+	if x.closed = true; x.c.http != nil {
+		d := x.d
+		*x = exchange{}
+		d.exchanges.Put(x)
+	}
 }
 
 func (x *exchange) release(direction wire.Direction) {

@@ -158,6 +158,11 @@ func TestHTTP2(t *testing.T) {
 			c.lose(fromServer, len(server.ok(1, a))).ask(client.post(3, "/b", askTools(1))).answer(server.ok(3, b))
 			p.expectAtEnd("h/a blind gap", "h/b tools B")
 		},
+		"an acknowledgement whose head is unreadable": func(p *tap, client, server *framer) {
+			c := open(p, client, server).lose(fromServer, 9).ask(client.post(1, "/a", askTools(1)))
+			c.answer(server.head(1, false, ":status", "202") + server.data(1, true, "Accepted"))
+			p.expectAtEnd("h/a blind gap")
+		},
 		"broken header block": func(p *tap, client, server *framer) {
 			c := open(p, client, server).ask(client.post(1, "/a", askTools(1)))
 			c.answer(server.take(server.frames.WriteHeaders(http2.HeadersFrameParam{StreamID: 1, EndHeaders: true, BlockFragment: []byte{0xfe}})) + server.data(1, true, a))

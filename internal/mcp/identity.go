@@ -28,8 +28,8 @@ type identity struct {
 	credential, forwarded, userAgent string
 	acceptEncoding                   string
 	proxied                          netip.Addr
-	// streamable marks a POST that accepts both JSON and events, as every Streamable HTTP client's does.
-	streamable, resumed, redirected bool
+	// streams is set when the client accepts events, as every Streamable HTTP client does.
+	streams, resumed, redirected bool
 	// name is the server's, when something other than the location decides it.
 	name string
 	// nameless is set when the server cannot be told, so that its messages give only blind spots.
@@ -44,6 +44,7 @@ type identity struct {
 // redirect lets the request that follows one keep the server of the first.
 type redirect struct {
 	session  *session
+	certain  bool
 	query    string
 	until    time.Time
 	requests []*request
@@ -52,8 +53,13 @@ type redirect struct {
 func (x *exchange) remember(h *wire.Head) {
 	x.method, x.wireID, x.location = h.Method, h.Session, locate(h.Host, h.Target)
 	x.credential, x.forwarded, x.userAgent, x.acceptEncoding = h.Credential, h.Forwarded, h.UserAgent, h.AcceptEncoding
-	x.protocol = strings.Clone(h.Protocol[:min(len(h.Protocol), maxLabel)])
-	x.streamable = h.Method == "POST" && strings.Contains(h.Accept, "event-stream") && strings.Contains(h.Accept, "json")
+	if protocol := h.Protocol[:min(len(h.Protocol), maxLabel)]; protocol != "" {
+		if protocol != x.d.protocol {
+			x.d.protocol = strings.Clone(protocol)
+		}
+		x.protocol = x.d.protocol
+	}
+	x.streams = containsFold(h.Accept, "event-stream")
 	x.resumed = h.LastEventID != ""
 }
 
@@ -63,7 +69,7 @@ func (x *exchange) link(h *wire.Head) bool {
 		return true
 	}
 	// No endpoint event may capture the requests of a Streamable HTTP client, unless it knows their query.
-	if len(x.d.endpoints) == 0 || h.Method != "POST" || h.Session != "" || x.streamable && x.location.query == "" {
+	if len(x.d.endpoints) == 0 || h.Method != "POST" || h.Session != "" || x.streams && x.location.query == "" {
 		return false
 	}
 	for _, key := range x.endpointKeys(x.location) {
@@ -98,7 +104,7 @@ func (x *exchange) followRedirect() bool {
 	for _, r := range first.requests {
 		x.d.settle(r)
 	}
-	return true
+	return first.certain
 }
 
 // clientAddress looks through the proxies that name their client.
@@ -193,7 +199,9 @@ func (x *exchange) join(s *session) {
 			s.track(r)
 		}
 		x.d.sessions.release(old)
-		x.c.last = s
+		if x.c.last == old {
+			x.c.last = s
+		}
 	}
 	if x.session = s; x.claimed.name != "" {
 		s.client = x.claimed
@@ -254,7 +262,7 @@ func (x *exchange) noteRedirect(reference string) {
 	}
 	key := digestOf(name, x.clientAddress())
 	pending, _ := x.d.redirects.Peek(key)
-	next := redirect{x.session, strings.Clone(x.location.query[:min(len(x.location.query), maxLabel)]), x.d.now.Add(redirectLife), x.requests}
+	next := redirect{x.session, x.standing == certain, strings.Clone(x.location.query[:min(len(x.location.query), maxLabel)]), x.d.now.Add(redirectLife), x.requests}
 	x.d.redirects.Add(key, append(pending[max(0, len(pending)+1-maxRedirects):], next))
 }
 

@@ -51,27 +51,31 @@ func headOf(header http.Header) *wire.Head {
 
 // Respond reads the head of the final response.
 func (e Exchange) Respond(status int, header http.Header, now time.Time) {
-	head := headOf(header)
-	head.Status, e.x.d.now = status, now
-	e.x.Respond(head)
+	if head := headOf(header); e.x.resume(now) {
+		head.Status = status
+		e.x.Respond(head)
+	}
 }
 
 // Write reads the next bytes of a body, still in their content encoding.
 func (e Exchange) Write(direction wire.Direction, p []byte, now time.Time) {
-	e.x.d.now = now
-	e.x.Data(direction, p)
+	if e.x.resume(now) {
+		e.x.Data(direction, p)
+	}
 }
 
 // End marks the end of a body, which is when a JSON body's last message is observed.
 func (e Exchange) End(direction wire.Direction, now time.Time) {
-	e.x.d.now = now
-	e.x.End(direction)
+	if e.x.resume(now) {
+		e.x.End(direction)
+	}
 }
 
-// Close must be the last call, whether or not the bodies ended.
+// Close must be called, whether or not the bodies ended. Later calls do nothing.
 func (e Exchange) Close(now time.Time) {
-	e.x.d.now = now
-	e.x.Close()
+	if e.x.resume(now) {
+		e.x.Close()
+	}
 }
 
 // Conversation is the standard input and output of one server process.
@@ -103,7 +107,9 @@ func (d *Decoder) Conversation(server string, now time.Time) *Conversation {
 
 // Write reads the next bytes from the client (wire.Request) or from the server (wire.Response).
 func (c *Conversation) Write(direction wire.Direction, p []byte, now time.Time) {
-	c.x.d.Tick(now)
+	if !c.x.resume(now) {
+		return
+	}
 	l := &c.sides[direction]
 	for line := range bytes.Lines(wire.SkipMark(p, &l.marked)) {
 		if l.spanning.open() {
@@ -133,13 +139,21 @@ func (l *lines) endLine() {
 
 // Close reads a last line that has no end.
 func (c *Conversation) Close(now time.Time) {
-	c.x.d.now = now
+	if !c.x.resume(now) {
+		return
+	}
 	for direction, l := range c.sides {
 		if cut := l.spanning.interrupt(); (l.line.interrupt() || cut) && wire.Direction(direction) == wire.Response {
 			c.x.Fault(capture.Gap, detailCut)
 		}
 	}
 	c.x.Close()
+}
+
+// resume sets the time, and reports false once the exchange is closed: a copy from the other direction may still be running.
+func (x *exchange) resume(now time.Time) bool {
+	x.d.Tick(now)
+	return !x.closed
 }
 
 // isProcess reports whether the exchange is a whole conversation, whose requests only its session tracks.

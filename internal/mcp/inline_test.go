@@ -85,6 +85,7 @@ func TestProxiedExchanges(t *testing.T) {
 	end(begin("POST", "/messages?sessionId=1", askTools(1), nil), 202, nil, "Accepted")
 	stream.Write(wire.Response, []byte(event(listing(1, toolsA))), p.clock)
 	stream.Close(p.clock)
+	end(stream, 200, nil, event(changed))
 	p.expectAtEnd("far.example/v1/sse tools A")
 }
 

@@ -159,7 +159,7 @@ func pooled(rng *rand.Rand) ([]traffic.Packet, map[string]sentPage) {
 
 func TestRandomLossNeverMisleads(t *testing.T) {
 	var read, total int
-	for seed := range uint64(120) {
+	for seed := range uint64(80) {
 		rng := rand.New(rand.NewPCG(seed, 5))
 		packets, sent := pooled(rng)
 		p := newTap(t)

@@ -66,7 +66,8 @@ func oddCases() []oddCase {
 		{"type in capitals", ok(a, "content-type: Application/JSON; charset=UTF-8"), plain},
 		{"type with a suffix", ok(a, "Content-Type: application/json-x"), plain},
 		{"events called an image", ok(event(a), "Content-Type: image/png"), plain},
-		{"both types", ok(a, jsonType+"; x=text/event-stream"), unclear},
+		{"both types", ok(a, jsonType+"; x=text/event-stream"), plain},
+		{"charset in a second type", ok(event(a), sseType+";charset=utf-8", sseType+";charset=utf-7"), unclear},
 		{"JSON that hides an event", events(reply(9, "{}") + "\n" + event(a)), plain},
 		{"CRLF without a space", events("event:message\r\ndata:" + a + "\r\n\r\n"), plain},
 		{"data around a comment", events("data: " + strings.Replace(a, ",", ",\n: comment\ndata: ", 1) + "\n\n"), plain},
@@ -170,6 +171,26 @@ func TestAnEncodingThatWasNotOfferedIsAlsoReadAsText(t *testing.T) {
 	p.expectAtEnd("h/mcp blind undecodable", "h/mcp tools A")
 }
 
+func TestAnEncodingThatChangesNothingIsReadOnce(t *testing.T) {
+	p := newTap(t)
+	p.dial().ask(get("/mcp", "Mcp-Session-Id: s")).answer(ok(event(listing(1, toolsA)), sseType, "Content-Encoding: identity"))
+	p.expectAtEnd("h/mcp tools A partial")
+}
+
+func TestADecompressorIsFitForUseAfterAnyBody(t *testing.T) {
+	for _, coding := range []string{"gzip", "deflate", "br", "zstd"} {
+		p := newTap(t)
+		c, whole := p.dial(), compress(coding, listing(1, toolsA))
+		for _, before := range []string{whole, whole[:len(whole)/2], whole[:12] + "\xff\xff\xff\xff" + whole[16:], compress(coding, strings.Repeat("text ", 1e5))} {
+			for _, body := range []string{before, whole} {
+				p.lines = nil
+				c.ask(post("/mcp", askTools(1), "Accept-Encoding: "+coding)).answer(ok(body, "Content-Encoding: "+coding))
+			}
+			p.expect("h/mcp tools A")
+		}
+	}
+}
+
 func TestAnEventLeavesAsItsBytesArrive(t *testing.T) {
 	for _, coding := range []string{"gzip", "deflate", "br", "zstd"} {
 		t.Run(coding, func(t *testing.T) {
@@ -228,6 +249,12 @@ func TestAListingCannotHideElsewhere(t *testing.T) {
 		p.dial().ask(head("GET /ws HTTP/1.1", "Host: h", "Upgrade: websocket")).answer(head("HTTP/1.1 101 OK", "Sec-WebSocket-Protocol: mcp") + "\x81\x00")
 		p.expectAtEnd("h/ws blind undecodable")
 	})
+}
+
+func TestARedirectMakesNothingMCP(t *testing.T) {
+	p := newTap(t)
+	p.dial().ask(get("/old")).answer(sized("HTTP/1.1 302 Found", "", "Location: /feed")).ask(get("/feed")).answer(openStream()).lose(fromServer, 9)
+	p.expectAtEnd()
 }
 
 func TestOtherTrafficRaisesNothing(t *testing.T) {

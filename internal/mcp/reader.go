@@ -38,7 +38,10 @@ func (x *exchange) newReader(direction wire.Direction, head *wire.Head) *reader 
 	return r
 }
 
-func (l *lane) init(r *reader, d *Decoder) { l.r, l.sink, l.scanSetup = r, l, &d.scanSetup }
+func (l *lane) init(r *reader, d *Decoder) {
+	l.r, l.sink, l.scanSetup = r, l, &d.scanSetup
+	l.likely = func() *repeat { return r.x.likely() }
+}
 
 func (r *reader) recycle() {
 	r.speculative = true
@@ -135,8 +138,6 @@ func (l *lane) discard() {
 func (l *lane) looksLikeRPC() bool {
 	return l.msg.has(jsonrpc) || l.msg.has(method) || l.msg.has(params)
 }
-
-func (l *lane) likely() *repeat { return l.r.x.likely() }
 
 func (l *lane) exceeded(m *message) {
 	if l.r.speculative {

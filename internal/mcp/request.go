@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"container/list"
 	"hash/maphash"
-	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -53,11 +52,10 @@ type chain struct {
 
 // requestID reads an id as loosely as any client does: 1, 1.5 and " 01 " are the same.
 func (d *Decoder) requestID(m *message) uint64 {
-	text := bytes.TrimSpace(m.text(messageID))
-	if len(text) > 0 && len(text) < 16 && text[0] <= '9' {
-		if n, err := strconv.ParseFloat(string(text), 64); err == nil {
-			return math.Float64bits(math.Trunc(n))
-		}
+	text := m.text(messageID)
+	whole, _, _ := strings.Cut(strings.TrimSpace(string(text)), ".")
+	if n, err := strconv.ParseUint(whole, 10, 64); err == nil {
+		return n
 	}
 	return maphash.Bytes(d.seed, text)
 }

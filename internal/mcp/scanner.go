@@ -41,8 +41,6 @@ type scanSink interface {
 	message(*message)
 	// exceeded reports a limit as soon as it is passed. The message still follows, without its values.
 	exceeded(*message)
-	// likely lends the array of tools that is expected, or returns nil.
-	likely() *repeat
 }
 
 // scanSetup is what all scanners of a decoder share.
@@ -56,7 +54,10 @@ type scanSetup struct {
 // It accepts more than any client does, and notes where clients would differ.
 type scanner struct {
 	*scanSetup
-	sink  scanSink
+	sink scanSink
+	// likely, if set, lends the array of tools that is expected, or returns nil.
+	likely func() *repeat
+
 	state scanState
 	batch bool
 	// ready is set while a complete message waits to see what follows it.
@@ -215,8 +216,8 @@ func (s *scanner) startValue(c byte) bool {
 		if s.value.isDefinition() {
 			s.skip.limit = s.maxDepth - s.depth
 		}
-		if s.value == tools && c == '[' && s.msg.repeat == nil {
-			if s.msg.repeat = s.sink.likely(); s.msg.repeat != nil {
+		if s.value == tools && c == '[' && s.likely != nil && s.msg.repeat == nil {
+			if s.msg.repeat = s.likely(); s.msg.repeat != nil {
 				s.state, s.matched = inRepeat, 1
 			}
 		}

@@ -54,7 +54,6 @@ func FuzzSkipper(f *testing.F) {
 type scanned struct{ messages, lists []string }
 
 func (s *scanned) exceeded(*message) {}
-func (s *scanned) likely() *repeat   { return nil }
 
 func (s *scanned) message(m *message) {
 	s.messages = append(s.messages, fmt.Sprint(m.present, m.spans, m.kept.Bytes(), m.ambiguity, m.excess))

@@ -66,7 +66,7 @@ func (b *Body) Write(p []byte) {
 		return
 	}
 	if b.guess {
-		b.codings, b.guess = guessCoding(p[0]), false
+		b.codings, b.guess = guessCoding(p), false
 	}
 	if b.codings != "" {
 		b.inflater, b.codings = newInflater(b), ""

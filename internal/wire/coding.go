@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"strings"
+	"sync"
 
 	"github.com/andybalholm/brotli"
 	"github.com/klauspost/compress/flate"
@@ -51,14 +52,38 @@ func parseCodings(list string) ([]coding, error) {
 }
 
 // guessCoding names the coding of a body whose head was lost.
-func guessCoding(first byte) string {
-	switch first {
-	case gzipMagic[0]:
+func guessCoding(start []byte) string {
+	switch text := string(start[:min(len(start), len(gzipMagic))]); {
+	case strings.HasPrefix(gzipMagic, text):
 		return "gzip"
-	case zstdMagic[0]:
+	case strings.HasPrefix(zstdMagic, text):
 		return "zstd"
 	}
 	return ""
+}
+
+// Unoffered reports whether a body is compressed in a way that the client did not ask for, and so may ignore.
+func Unoffered(encoding, offered string) bool {
+	if encoding == "" || encoding == "gzip" || strings.Contains(strings.ToLower(offered), strings.ToLower(encoding)) {
+		return false
+	}
+	codings, _ := parseCodings(encoding)
+	return len(codings) > 0
+}
+
+// windowed is a pooled decoder, which keeps the largest window that it has had and is charged for that.
+type windowed[T any] struct {
+	decoder T
+	window  int
+}
+
+func takeWindowed[T any](pool *sync.Pool, window int) *windowed[T] {
+	w, pooled := pool.Get().(*windowed[T])
+	if !pooled || w.window > 2*window {
+		w = new(windowed[T])
+	}
+	w.window = max(w.window, window)
+	return w
 }
 
 func (f *inflater) charge(n int) error {
@@ -130,11 +155,12 @@ func (f *inflater) openBrotli(source *bufio.Reader) (io.Reader, func(), error) {
 	if header[0]&1 == 1 {
 		window <<= header[0] >> 1 & 7
 	}
-	if err := f.charge(brotliCost + window); err != nil {
+	pool := &f.body.memory.brotlis
+	w := takeWindowed[brotli.Reader](pool, window)
+	if err := f.charge(brotliCost + w.window); err != nil {
 		return nil, nil, err
 	}
-	// A decoder is not pooled, because it would keep its largest window outside the budget.
-	return brotli.NewReader(source), nil, nil
+	return &w.decoder, func() { pool.Put(w) }, w.decoder.Reset(source)
 }
 
 func (f *inflater) openZstd(source *bufio.Reader) (io.Reader, func(), error) {
@@ -157,12 +183,14 @@ func (f *inflater) openZstd(source *bufio.Reader) (io.Reader, func(), error) {
 	if window > maxWindow {
 		return nil, nil, errWindow
 	}
-	if err := f.charge(zstdCost + int(window)); err != nil {
-		return nil, nil, err
+	pool := &f.body.memory.zstds
+	w := takeWindowed[*zstd.Decoder](pool, int(window))
+	err := f.charge(zstdCost + w.window)
+	if err == nil && w.decoder == nil {
+		w.decoder, err = zstd.NewReader(nil, zstd.WithDecoderConcurrency(1), zstd.WithDecoderLowmem(true))
 	}
-	decoder, err := zstd.NewReader(source, zstd.WithDecoderConcurrency(1), zstd.WithDecoderLowmem(true), zstd.WithDecoderMaxWindow(window))
 	if err != nil {
 		return nil, nil, err
 	}
-	return decoder, decoder.Close, nil
+	return w.decoder, func() { pool.Put(w) }, w.decoder.ResetWithOptions(source, zstd.WithDecoderMaxWindow(window))
 }

@@ -46,7 +46,7 @@ func (h *Head) Add(name, value string) bool {
 	case "content-length":
 		return h.once(&h.length, value)
 	case "content-type":
-		return h.once(&h.ContentType, value)
+		return h.list(&h.ContentType, value)
 	case "location":
 		return h.once(&h.Location, value)
 	case "transfer-encoding":

@@ -34,7 +34,7 @@ type hunter struct {
 func (c *Conn) hunt(from capture.Side, p []byte) []byte {
 	h := &c.sides[from]
 	hunter := h.hunter
-	if c.requests+c.responses == 0 {
+	if c.requests+c.responses == 0 || c.h2 != nil {
 		if rest, found := hunter.frames.find(p, telling); found {
 			c.joinFrames(from)
 			return rest

@@ -15,7 +15,7 @@ type Memory struct {
 	stalest lease
 	arrays  [bits.UintSize]sync.Pool
 
-	inflaters, gzips sync.Pool
+	inflaters, gzips, brotlis, zstds sync.Pool
 	// overdraft is the output that all bodies together may still inflate to beyond maxRatio.
 	overdraft int64
 	refilled  time.Time
@@ -53,15 +53,16 @@ type lease struct {
 
 // reserve takes n bytes from the budget, evicting stalled holders to make room.
 func (m *Memory) reserve(n int) bool {
-	for l := m.stalest.next; !m.budget.Take(n); {
-		if l == &m.stalest {
+	for !m.budget.Take(n) {
+		victim := m.stalest.next
+		for victim.busy {
+			victim = victim.next
+		}
+		if victim == &m.stalest {
 			return false
 		}
-		victim := l
-		if l = l.next; !victim.busy {
-			m.Evictions++
-			victim.holder.evict()
-		}
+		m.Evictions++
+		victim.holder.evict()
 	}
 	return true
 }
