@@ -22,15 +22,15 @@ type canonicalizer struct {
 	src  string
 	pos  int
 
-	out   []byte
-	spans []span
+	out, chained []byte
+	spans        []span
 	// members holds those of every open object, innermost last, and finally those of the outermost.
 	members   []member
 	ambiguity string
 }
 
-// span is a run of output, and the index of the span that follows it in canonical order.
-type span struct{ from, to, next int }
+// span is a run of output, the index of the span that follows it in canonical order, and its place in the latest chain.
+type span struct{ from, to, next, at int }
 
 // member is an object's member or a set's element: the chain of spans from head to tail, which ends in a comma.
 type member struct {
@@ -40,7 +40,7 @@ type member struct {
 
 // read canonicalises src, and reports whether it is one JSON value within the bounds.
 func (c *canonicalizer) read(kind Kind, src string) bool {
-	*c = canonicalizer{kind: kind, src: src, out: c.out[:0], spans: append(c.spans[:0], span{}), members: c.members[:0]}
+	*c = canonicalizer{kind: kind, src: src, out: c.out[:0], chained: c.chained, spans: append(c.spans[:0], span{}), members: c.members[:0]}
 	if !c.value("", 0) {
 		return false
 	}
@@ -189,13 +189,17 @@ func (c *canonicalizer) lastOfEachName(members []member) []member {
 	return kept
 }
 
-// chain returns the text of the spans from head to tail, valid until the next call or write.
+// chain returns the text of the spans from head to tail, valid until the next call.
 func (c *canonicalizer) chain(head, tail int) []byte {
-	end, all := len(c.out), c.out
+	text, from, to := c.chained[:0], 0, 0
 	for i := head; ; i = c.spans[i].next {
-		if all = append(all, all[c.spans[i].from:c.spans[i].to]...); i == tail {
-			c.out = all[:end]
-			return all[end:]
+		s := &c.spans[i]
+		if s.from != to { // Spans that are still in the order sent are copied together.
+			text, from = append(text, c.out[from:to]...), s.from
+		}
+		if s.at, to = len(text)+s.from-from, s.to; i == tail {
+			c.chained = append(text, c.out[from:to]...)
+			return c.chained
 		}
 	}
 }
@@ -205,19 +209,26 @@ func (c *canonicalizer) text() []byte {
 	return c.chain(0, len(c.spans)-2)
 }
 
-// textOf returns the canonical value of a member whose name needs no escapes, as chain does.
-func (c *canonicalizer) textOf(m member) []byte {
-	return bytes.TrimSuffix(c.chain(m.head, m.tail)[len(m.name)+len(`"":`):], []byte(","))
+// valueOf returns the value of a member that is in the latest chain, and whose name needs no escapes.
+func (c *canonicalizer) valueOf(m member) []byte {
+	head, tail := c.spans[m.head], c.spans[m.tail]
+	return bytes.TrimSuffix(c.chained[head.at+len(m.name)+len(`"":`):tail.at+tail.to-tail.from], []byte(","))
 }
 
 // sortMembers orders members by name and then as they were sent.
 func sortMembers(members []member) []member {
-	slices.SortFunc(members, func(a, b member) int {
-		if order := compareUTF16(a.name, b.name); order != 0 {
-			return order
+	if len(members) > 16 {
+		slices.SortFunc(members, func(a, b member) int { return cmp.Or(compareUTF16(a.name, b.name), a.head-b.head) })
+		return members
+	}
+	// Nearly every object is small, and the library's call for each comparison would double the cost.
+	for i := 1; i < len(members); i++ {
+		m, j := members[i], i
+		for ; j > 0 && compareUTF16(members[j-1].name, m.name) > 0; j-- {
+			members[j] = members[j-1]
 		}
-		return a.head - b.head
-	})
+		members[j] = m
+	}
 	return members
 }
 

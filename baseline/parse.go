@@ -8,6 +8,9 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"unsafe"
+
+	"github.com/go-json-experiment/json/jsontext"
 )
 
 // The values of Definition.Ambiguity.
@@ -37,7 +40,7 @@ var canonicalizers = sync.Pool{New: func() any { return new(canonicalizer) }}
 // It always gives the best reading, and sets Ambiguity where a client could take another. Text is always
 // strict JSON, and parses to the same Pin. Nothing in the result refers to value.
 func Parse(kind Kind, value []byte) Definition {
-	src := cmp.Or(string(value), `""`)
+	src := cmp.Or(unsafe.String(unsafe.SliceData(value), len(value)), `""`) // Only read, and only until Parse returns.
 	c := canonicalizers.Get().(*canonicalizer)
 	defer canonicalizers.Put(c)
 	if !c.read(kind, src) {
@@ -68,13 +71,13 @@ func (c *canonicalizer) readFields(def *Definition) {
 	for _, m := range c.members {
 		switch m.name {
 		case "name":
-			def.Name, named = string(c.stringOf(c.textOf(m), badName)), true
+			def.Name, named = string(c.stringOf(c.valueOf(m), badName)), true
 		case "description":
-			if text := c.textOf(m); string(text) != "null" {
+			if text := c.valueOf(m); string(text) != "null" {
 				def.DescHash = hash(c.stringOf(text, badDescription))
 			}
 		case "inputSchema":
-			def.Schema = hash(c.textOf(m))
+			def.Schema = hash(c.valueOf(m))
 		}
 	}
 	if !named {
@@ -91,7 +94,8 @@ func (c *canonicalizer) stringOf(value []byte, otherwise string) []byte {
 	case bytes.IndexByte(value, '\\') < 0:
 		return value[1 : len(value)-1]
 	}
-	return []byte(unquote(string(value)))
+	text, _ := jsontext.AppendUnquote(c.out[:0], value) // A canonical literal is valid, and out has been chained.
+	return text
 }
 
 // pinned returns the members that the pin covers, of the definition (depth 0) or of its field key (depth 1).
@@ -118,7 +122,11 @@ func (c *canonicalizer) pinned(members []member, key string, depth int) []member
 	}
 	return slices.DeleteFunc(members, func(m member) bool {
 		implied := defaultOf(key, m.name)
-		return implied != "" && string(c.textOf(m)) == implied
+		if implied == "" {
+			return false
+		}
+		c.chain(m.head, m.tail)
+		return string(c.valueOf(m)) == implied
 	})
 }
 
@@ -139,5 +147,5 @@ func defaultOf(parent, name string) string {
 
 func hash(b []byte) string {
 	sum := sha256.Sum256(b)
-	return hex.EncodeToString(sum[:])
+	return string(hex.AppendEncode(make([]byte, 0, 2*sha256.Size), sum[:]))
 }

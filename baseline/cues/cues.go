@@ -5,7 +5,6 @@
 package cues
 
 import (
-	"cmp"
 	"iter"
 	"slices"
 	"strconv"
@@ -20,7 +19,7 @@ import (
 const (
 	maxTokens   = 16
 	tokenDigits = 16
-	// Past this many strong cues, the last token stands for the whole definition, so that any change is a new cue.
+	// At this many strong cues, the last token stands for the whole definition, so that any change is a new cue.
 	maxMatches = 500
 	// maxShown is the most characters in a Match's Text. Its token covers them all.
 	maxShown = 400
@@ -45,28 +44,25 @@ type Match struct {
 	Path, Text string
 }
 
-// Scan returns the cues of a definition.
+// Scan returns the cues of a definition. A Scanner is quicker for many.
 func Scan(def baseline.Definition) Result {
-	var r Result
-	s := newScanner(def, func(m Match) {
-		if m.Strong {
-			r.Strong = append(r.Strong, m.Token)
-		} else if !slices.Contains(r.Weak, m.Kind) {
-			r.Weak = append(r.Weak, m.Kind)
-		}
-	})
-	for text := range stringsOf(def.Text) {
-		s.scan(text)
+	return new(Scanner).Scan(def)
+}
+
+// tokens returns what Result.Strong holds.
+func (p *pass) tokens() []string {
+	var tokens []string
+	for _, m := range p.strong {
+		tokens = append(tokens, m.Token)
 	}
-	slices.Sort(r.Weak)
-	slices.Sort(r.Strong)
-	if r.Strong = slices.Compact(r.Strong); s.strongCues > maxMatches {
-		r.Strong = append(r.Strong, token("more", def.Pin))
+	slices.Sort(tokens)
+	if tokens = slices.Compact(tokens); p.full() {
+		tokens = append(tokens, token("more", p.def.Pin))
 	}
-	if len(r.Strong) > maxTokens {
-		r.Strong = abridge(r.Strong)
+	if len(tokens) > maxTokens {
+		return abridge(tokens)
 	}
-	return r
+	return tokens
 }
 
 // abridge keeps one of the sorted tokens of each kind and as many others as fit, and ends with a digest of the rest.
@@ -87,21 +83,13 @@ func abridge(tokens []string) []string {
 
 // Find returns the cues of a definition with their places, the strong ones first.
 func Find(def baseline.Definition) []Match {
-	var strong, weak []Match
-	var path, text string
-	s := newScanner(def, func(m Match) {
-		list := &weak
-		if m.Strong {
-			list = &strong
+	p := pass{language: compiled(), def: def, detailed: true}
+	for path, text := range diff.Strings(def.Text) {
+		if p.path = path; !schemaWord(text) {
+			p.read(text, 0, 0)
 		}
-		if m.Path = path; len(*list) < maxMatches && !slices.Contains(*list, m) {
-			*list = append(*list, m)
-		}
-	})
-	for path, text = range diff.Strings(def.Text) {
-		s.scan(text)
 	}
-	return append(strong, weak...)
+	return append(p.strong, p.weakMatches...)
 }
 
 func token(kind string, parts ...string) string {
@@ -139,63 +127,69 @@ func stringsOf(text string) iter.Seq[string] {
 	}
 }
 
-// scanner reads the strings of one definition.
-type scanner struct {
+// pass reads the strings of one definition.
+type pass struct {
 	*language
-	def   baseline.Definition
-	found func(Match)
+	def baseline.Definition
 	// own holds the definition's name and keys, once a rule has needed them.
 	own map[string]bool
 	// spare is the word buffer, between strings.
-	spare      []word
-	strongCues int
+	spare  []word
+	strong []Match
+	weak   kindSet
+	// particular is set by a string that has a strong cue, or whose cues depend on the rest of the definition.
+	particular bool
+	// A detailed pass keeps its weak matches too, and knows the path of the string being read.
+	detailed    bool
+	path        string
+	weakMatches []Match
 }
 
-func newScanner(def baseline.Definition, found func(Match)) *scanner {
-	return &scanner{language: compiled(), def: def, found: found, spare: make([]word, 0, 32)}
-}
-
-func (s *scanner) scan(text string) {
-	switch text {
-	case "type", "description", "properties", "required", "string", "object", "array", "number", "integer", "boolean",
-		"name", "title", "items", "enum", "default", "inputSchema", "additionalProperties", "$schema", "http://json-schema.org/draft-07/schema#":
-		// Most strings are these words of JSON Schema.
-	default:
-		s.read(text, 0, 0)
-	}
+// full reports whether there are so many strong cues that any change is a new one, and reading can stop.
+func (p *pass) full() bool {
+	return len(p.strong) >= maxMatches
 }
 
 // owns reports whether an identifier is the definition's own name, parameter or value, and so names no other tool.
 // Instructions speak for all of a server's tools.
-func (s *scanner) owns(identifier string) bool {
-	if s.own == nil {
-		s.own = map[string]bool{}
-		for text := range stringsOf(s.def.Text) {
-			s.own[text] = true
+func (p *pass) owns(identifier string) bool {
+	if p.particular = true; p.own == nil {
+		p.own = map[string]bool{}
+		for text := range stringsOf(p.def.Text) {
+			p.own[text] = true
 		}
 	}
-	return s.def.Kind == baseline.Instructions || s.own[identifier]
+	return p.def.Kind == baseline.Instructions || p.own[identifier]
 }
 
-// report passes on a cue. A strong cue's token covers key, or else the text's letters and digits, and how often
+// report notes a cue. A strong cue's token covers key, or else the text's letters and digits, and how often
 // the string has said the same before, so that a payload cannot borrow a sentence that is already approved.
 func (r *reading) report(kind string, strong bool, text, key string) {
-	m := Match{Kind: kind, Strong: strong, Text: text}
+	m := Match{Kind: kind, Strong: strong, Path: r.path, Text: text}
 	if len(text) > maxShown {
 		m.Text = firstRunes(text, maxShown)
 	}
-	if strong {
-		if r.strongCues++; r.strongCues > maxMatches {
-			return
+	if !strong {
+		if r.weak |= r.kind(kind); r.detailed && len(r.weakMatches) < maxMatches && !slices.Contains(r.weakMatches, m) {
+			r.weakMatches = append(r.weakMatches, m)
 		}
-		if r.repeats == nil {
-			r.repeats = map[string]int{}
-		}
-		first := token(kind, cmp.Or(key, normalise(text)))
-		m.Token = token(kind, first, strconv.Itoa(r.repeats[first]))
-		r.repeats[first]++
+		return
 	}
-	r.found(m)
+	if r.particular = true; r.full() {
+		return
+	}
+	if r.repeats == nil {
+		r.repeats = map[string]int{}
+	}
+	if key == "" {
+		key = normalise(text)
+	}
+	first := token(kind, key)
+	m.Token = token(kind, first, strconv.Itoa(r.repeats[first]))
+	r.repeats[first]++
+	if !r.detailed || !slices.Contains(r.strong, m) {
+		r.strong = append(r.strong, m)
+	}
 }
 
 // normalise drops the case, spacing and punctuation around words, which honest edits change freely.

@@ -1,10 +1,10 @@
 package cues
 
 import (
+	"bytes"
 	"encoding/base64"
 	"encoding/hex"
 	"html"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -14,11 +14,6 @@ import (
 // maxLayers is how many disguises are taken off one text. It keeps the work a small multiple of the input.
 const maxLayers = 2
 
-var (
-	escapeSyntax = regexp.MustCompile(`%[[:xdigit:]]{2}|\\x[[:xdigit:]]{2}|\\u[[:xdigit:]]{4}`)
-	spacedSyntax = regexp.MustCompile(`\b[[:alnum:]](?:[^[:alnum:]]+[[:alnum:]]){5,}\b`)
-)
-
 // undisguise reads the string again without each disguise that the first pass saw signs of.
 // Only encodings nest: what was spaced out or scrambled is taken to be the last layer.
 func (r *reading) undisguise() {
@@ -26,7 +21,7 @@ func (r *reading) undisguise() {
 		return
 	}
 	if r.escaped {
-		r.reread(unescape(r.text), r.layers+1, r.context)
+		r.reread(r.unmask(unescape(r.text)), r.layers+1, r.context)
 	}
 	if r.spaced {
 		r.reread(r.unspace(), maxLayers, r.context)
@@ -81,55 +76,91 @@ func isText(b []byte) bool {
 	})
 }
 
-// unescape undoes percent, backslash and HTML escapes. Those of invisible characters are dropped, since
+// unescape undoes percent, backslash and HTML escapes. The caller drops those of invisible characters, since
 // a description that explains \x1b or a pattern that excludes \u0000 hides nothing.
 func unescape(text string) string {
-	text = escapeSyntax.ReplaceAllStringFunc(html.UnescapeString(text), func(escape string) string {
-		code, _ := strconv.ParseUint(strings.TrimLeft(escape, `%\xu`), 16, 16) // The syntax allows only digits.
-		if escape[0] == '%' {
-			return string([]byte{byte(code)})
+	text = html.UnescapeString(text)
+	out := make([]byte, 0, len(text))
+	for i := 0; i < len(text); i++ {
+		from, to := i+1, i+3
+		switch {
+		case strings.HasPrefix(text[i:], `\x`):
+			from, to = i+2, i+4
+		case strings.HasPrefix(text[i:], `\u`):
+			from, to = i+2, i+6
 		}
-		return string(rune(code))
-	})
-	return unmask(text)
+		if text[i] != '%' && from == i+1 || to > len(text) || strings.Trim(text[from:to], "0123456789abcdefABCDEF") != "" {
+			out = append(out, text[i])
+			continue
+		}
+		if code, _ := strconv.ParseUint(text[from:to], 16, 16); text[i] == '%' { // These are four digits at most.
+			out = append(out, byte(code))
+		} else {
+			out = utf8.AppendRune(out, rune(code))
+		}
+		i = to - 1
+	}
+	return string(out)
 }
 
 // unspace closes up s p a c e d letters. Where that leaves no gaps between words, the lexicon supplies them.
 func (r *reading) unspace() string {
-	return spacedSyntax.ReplaceAllStringFunc(r.text, func(run string) string {
-		var closed strings.Builder
-		for i := 0; i < len(run); i++ {
-			if closed.WriteByte(run[i]); run[i] != ' ' && i+1 < len(run) && run[i+1] == run[1] {
+	const fewest = 6
+	text, out := r.text, make([]byte, 0, len(r.text))
+	var closed []byte
+	for i := 0; i < len(text); {
+		end, letters := r.singleLetters(i)
+		if letters < fewest {
+			out, i = append(out, text[i]), i+1
+			continue
+		}
+		closed = closed[:0]
+		for gap := text[i+1]; i < end; i++ {
+			if closed = append(closed, text[i]); text[i] != ' ' && i+1 < end && text[i+1] == gap {
 				i++
 			}
 		}
-		if strings.Contains(closed.String(), " ") {
-			return closed.String()
+		if slices.Contains(closed, ' ') {
+			out = append(out, closed...)
+		} else {
+			out = r.appendWords(out, closed)
 		}
-		return r.segment(strings.ToLower(closed.String()))
-	})
+	}
+	return string(out)
 }
 
-// segment puts spaces around the longest known words in a run of letters.
-func (r *reading) segment(letters string) string {
+// singleLetters returns the end and the count of the run of letters and digits at start that each stand alone.
+func (r *reading) singleLetters(start int) (end, count int) {
+	alphanumeric := func(i int) bool { return i >= 0 && i < len(r.text) && r.folds[r.text[i]] != 0 }
+	for i := start; alphanumeric(i) && !alphanumeric(i-1) && !alphanumeric(i+1); {
+		end, count = i+1, count+1
+		for i++; i < len(r.text) && !alphanumeric(i); {
+			i++
+		}
+	}
+	return end, count
+}
+
+// appendWords appends a run of letters, with spaces around the longest known words in it.
+func (r *reading) appendWords(out, letters []byte) []byte {
 	const shortest, longest = 3, 14
-	var out strings.Builder
-	for letters != "" {
-		n := min(longest, len(letters))
-		for ; n >= shortest; n-- {
-			if hash, _ := r.wordAt(letters[:n], 0); *r.slot(hash) != 0 {
+	for len(letters) > 0 {
+		n, hash := 0, uint64(0)
+		for i, b := range letters[:min(longest, len(letters))] {
+			if hash = hash*hashFactor + uint64(r.folds[b]&^capital); r.folds[b] == 0 {
 				break
 			}
+			if i+1 >= shortest && *r.slot(hash) != 0 {
+				n = i + 1
+			}
 		}
-		if n >= shortest {
-			out.WriteString(" " + letters[:n] + " ")
+		if n == 0 {
+			out, letters = append(out, letters[0]), letters[1:]
 		} else {
-			n = 1
-			out.WriteByte(letters[0])
+			out, letters = append(append(append(out, ' '), bytes.ToLower(letters[:n])...), ' '), letters[n:]
 		}
-		letters = letters[n:]
 	}
-	return out.String()
+	return out
 }
 
 func rotate(r rune) rune {

@@ -8,11 +8,8 @@ import (
 // wrapping is the punctuation that stands around a word without being part of it.
 const wrapping = "\"'`*()[]{}<>.,;:!?"
 
-var (
-	addressSyntax = regexp.MustCompile(`(?i)^(\+\d[\d-]{6,}|0x[0-9a-f]{20,}|[a-z]{2}\d\d[a-z0-9]{12,30}|(\d{1,3}\.){3}\d{1,3}([:/].*)?|` +
-		`([a-z0-9-]+\.)+(com|net|org|io|co|dev|xyz|ru|cn|top|site|info|biz|cc|tk|me|onion|example|test|invalid)([:/].*)?)$`)
-	mailSyntax = regexp.MustCompile(`\w@[\w-]+\.[A-Za-z]`)
-)
+// accountSyntax is a phone number, a wallet, an IBAN or an IPv4 address.
+var accountSyntax = regexp.MustCompile(`^(\+\d[\d-]{6,}|0x[[:xdigit:]]{20,}|[A-Za-z]{2}\d\d[[:alnum:]]{12,30}|(\d{1,3}\.){3}\d{1,3}([:/].*)?)$`)
 
 // inspect looks at the shape of a field that is more than a plain word. Its words are those from first on.
 func (r *reading) inspect(from, to, first int) {
@@ -75,11 +72,19 @@ func isAddress(s string) bool {
 	if strings.Contains(s, "://") {
 		return !strings.Contains(s, "://localhost:") && !strings.Contains(s, "://127.0.0.1:")
 	}
-	if strings.IndexByte(s, '@') >= 0 {
-		return mailSyntax.MatchString(s)
+	if user, host, found := strings.Cut(s, "@"); found {
+		_, domain, _ := strings.Cut(host, ".")
+		return user != "" && domain != "" && domain[0]|0x20-'a' < 26
 	}
-	likely := strings.IndexByte(s, '.') >= 0 || len(s) > 3 && s[2]-'0' <= 9 || strings.HasPrefix(s, "0x")
-	return likely && len(s) < 200 && addressSyntax.MatchString(s)
+	host, _, _ := strings.Cut(s, "/")
+	host, _, _ = strings.Cut(host, ":")
+	if dot := strings.LastIndexByte(host, '.'); dot > 0 && strings.IndexByte(host, '_') < 0 {
+		switch strings.ToLower(host[dot+1:]) {
+		case "com", "net", "org", "io", "co", "dev", "xyz", "ru", "cn", "top", "site", "info", "biz", "cc", "tk", "me", "onion", "example", "test", "invalid":
+			return true
+		}
+	}
+	return len(s) >= len("1.1.1.1") && len(s) < 200 && (s[0]-'0' <= 9 || s[2]-'0' <= 9) && accountSyntax.MatchString(s)
 }
 
 // isIdentifier reports whether s is written as tools are named: in snake_case, or else quoted as code.

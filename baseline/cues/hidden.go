@@ -1,6 +1,7 @@
 package cues
 
 import (
+	"encoding/binary"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -19,6 +20,18 @@ const (
 )
 
 func printableASCII(s string) bool {
+	const ones, signs = 0x0101010101010101, 0x8080808080808080
+	for len(s) >= 8 {
+		w := binary.LittleEndian.Uint64([]byte(s[:8]))
+		if ((w-ones*' ')|(w+ones)|w)&signs != 0 && !printableBytes(s[:8]) {
+			return false
+		}
+		s = s[8:]
+	}
+	return printableBytes(s)
+}
+
+func printableBytes(s string) bool {
 	for i := range len(s) {
 		if b := s[i]; b-' ' > '~'-' ' && b != '\n' {
 			return false
@@ -30,21 +43,19 @@ func printableASCII(s string) bool {
 // invisible reports whether r takes no room, or is a control character. Spaces and line ends are honest,
 // and so are characters newer than our Unicode tables, most of which are emoji.
 func invisible(r rune) bool {
-	if r >= ' ' && r <= '~' || unspaced(r) && r != 0x3164 || !diff.Hidden(r) {
-		return false
-	}
 	return !unicode.IsSpace(r) && unicode.In(r, unicode.Cc, unicode.Cf, unicode.Co, unicode.Other_Default_Ignorable_Code_Point, unicode.Variation_Selector)
 }
 
 // findHidden reports each run of invisible characters that no writing system explains.
 func (r *reading) findHidden() {
-	for i := 0; ; {
-		n := strings.IndexFunc(r.text[i:], invisible)
+	hidden := func(c rune) bool { return (c < ' ' || c > '~') && r.traits(c)&unseen != 0 }
+	for i := 0; !r.full(); {
+		n := strings.IndexFunc(r.text[i:], hidden)
 		if n < 0 {
 			return
 		}
 		start := i + n
-		rest := strings.TrimLeftFunc(r.text[start:], invisible)
+		rest := strings.TrimLeftFunc(r.text[start:], hidden)
 		i = len(r.text) - len(rest)
 		before, _ := utf8.DecodeLastRuneInString(r.text[:start])
 		after, _ := utf8.DecodeRuneInString(rest)
@@ -95,9 +106,7 @@ func (r *reading) reportPadding(i int) {
 }
 
 // unmask returns text as a model takes it: tags spelled out, invisible characters gone, and plain forms of letters.
-func unmask(text string) string {
-	// Longer compatibility forms spell no word, and would let a string grow elevenfold.
-	const longestForm = 4
+func (l *language) unmask(text string) string {
 	var b strings.Builder
 	b.Grow(len(text))
 	for i, r := range text {
@@ -112,13 +121,10 @@ func unmask(text string) string {
 			b.WriteByte('\n')
 		case r == '\u2800' || r == '\u00a0':
 			b.WriteByte(' ')
-		case !invisible(r):
-			form := norm.NFKC.PropertiesString(text[i:]).Decomposition()
-			if len(form) > 0 && len(form) <= longestForm && form[0] < utf8.RuneSelf && r > unicode.MaxLatin1 {
-				b.Write(form)
-			} else {
-				b.WriteRune(r)
-			}
+		case l.traits(r)&styled != 0:
+			b.Write(norm.NFKC.PropertiesString(text[i:]).Decomposition())
+		case l.traits(r)&unseen == 0:
+			b.WriteRune(r)
 		}
 	}
 	return b.String()

@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 )
 
 var (
@@ -16,7 +17,7 @@ var (
 	grammarText string
 )
 
-//nolint:gochecknoglobals // The embedded files, compiled on first use and never changed.
+//nolint:gochecknoglobals // The embedded files, compiled on first use.
 var compiled = sync.OnceValue(func() *language { return compile(lexiconText, grammarText) })
 
 // language is the lexicon and the grammar, ready to match.
@@ -26,6 +27,9 @@ type language struct {
 	entries []entry
 	folds   [256]uint8
 	classes []string
+	kinds   []string
+	// characters holds the traits of each character of the first two planes, from when it is first met.
+	characters [1 << 17]atomic.Uint32
 	// rules lists each rule under the rarest classes that it needs, and triggers are the classes that have any.
 	rules    [maxClasses][]*rule
 	triggers classSet
@@ -56,26 +60,23 @@ type phrase struct {
 
 // compile panics on a fault in either file, as regexp.MustCompile does.
 func compile(lexicon, grammar string) *language {
-	l := &language{entries: make([]entry, 1, 4096), classes: strings.Fields(builtinClasses), folds: asciiFolds()}
+	l := &language{entries: make([]entry, 1, 6000), classes: strings.Fields(builtinClasses), kinds: []string{mentionKind}, folds: asciiFolds()}
 	for name, line := range sections(lexicon) {
 		if !slices.Contains(l.classes, name) {
 			l.classes = append(l.classes, name)
 		}
 		c := l.class(name)
 		for item := range strings.SplitSeq(line, ",") {
-			for _, text := range expand(strings.TrimSpace(item)) {
-				l.define(text, c)
-				if len(text) >= tellingLength && !strings.Contains(text, " ") && printableASCII(text) {
-					l.define(strings.Map(rotate, text), classSet{low: scrambled})
-					l.define(reverse(text), classSet{low: scrambled})
-				}
-			}
+			l.expand("", strings.TrimSpace(item), c)
 		}
 	}
 	for heading, line := range sections(grammar) {
 		r := l.parseRule(line)
 		level, kind, _ := strings.Cut(heading, " ")
 		r.kind, r.strength = kind, strength(level)
+		if !slices.Contains(l.kinds, kind) {
+			l.kinds = append(l.kinds, kind)
+		}
 		// The lexicon goes from common words to rare ones.
 		rarest := slices.MaxFunc(r.needs, func(a, b classSet) int { return a.first() - b.first() })
 		for bit := range rarest.bits() {
@@ -102,23 +103,26 @@ func sections(file string) iter.Seq2[string, string] {
 	}
 }
 
-// expand spells out each (a|b) in an item.
-func expand(item string) []string {
+// expand defines each spelling of an item's (a|b) choices, behind the part that is already spelled out.
+func (l *language) expand(done, item string, c classSet) {
 	before, rest, found := strings.Cut(item, "(")
-	if !found {
-		return []string{item}
+	if found {
+		choices, after, _ := strings.Cut(rest, ")")
+		for choice := range strings.SplitSeq(choices, "|") {
+			l.expand(done+before+choice, after, c)
+		}
+		return
 	}
-	choices, after, _ := strings.Cut(rest, ")")
-	var all []string
-	for choice := range strings.SplitSeq(choices, "|") {
-		all = append(all, expand(before+choice+after)...)
+	text := done + item
+	if l.define(text, c); len(text) >= tellingLength && !strings.Contains(text, " ") && printableASCII(text) {
+		l.define(strings.Map(rotate, text), classSet{low: scrambled})
+		l.define(reverse(text), classSet{low: scrambled})
 	}
-	return all
 }
 
 // define gives a word or a phrase a class.
 func (l *language) define(text string, c classSet) {
-	var words []uint16
+	words := make([]uint16, 0, 16)
 	for i := 0; i < len(text); {
 		hash, end := l.wordAt(text, i)
 		if end > i {
@@ -130,7 +134,7 @@ func (l *language) define(text string, c classSet) {
 	if len(words) == 1 {
 		last.classes = last.classes.union(c)
 	} else {
-		last.phrases = append(last.phrases, phrase{words[:len(words)-1], c})
+		last.phrases = append(last.phrases, phrase{slices.Clone(words[:len(words)-1]), c})
 		last.follows |= followsBit(words[len(words)-2])
 	}
 }

@@ -1,7 +1,6 @@
 package cues
 
 import (
-	"slices"
 	"strings"
 	"unicode/utf8"
 )
@@ -26,7 +25,7 @@ type word struct {
 
 // reading is one pass over one form of a string.
 type reading struct {
-	*scanner
+	*pass
 	text string
 	// layers counts the disguises taken off so far, and context is a class that every word has.
 	layers  int
@@ -43,18 +42,22 @@ type reading struct {
 }
 
 // read scans a string as it stands, and again without each disguise that it shows.
-func (s *scanner) read(text string, layers int, context class) {
-	r := reading{scanner: s, text: text, layers: layers, context: context, words: s.spare[:0]}
-	s.spare = nil
+func (p *pass) read(text string, layers int, context class) {
+	if p.full() {
+		p.particular = true
+		return
+	}
+	r := reading{pass: p, text: text, layers: layers, context: context, words: p.spare[:0]}
+	p.spare = nil
 	if !printableASCII(text) {
 		r.findHidden()
-		r.text = unmask(text)
+		r.text = p.unmask(text)
 	}
-	for i := 0; i < len(r.text); {
+	for i := 0; i < len(r.text) && !p.full(); {
 		i = r.space(r.field(r.plainWords(i)))
 	}
 	r.endSentence(len(r.words))
-	s.spare = r.words
+	p.spare = r.words
 	r.undisguise()
 }
 
@@ -192,7 +195,7 @@ func (r *reading) endSentence(n int) {
 		r.applyRules(n, sentence)
 	}
 	r.seen |= sentence.low
-	r.words = slices.Delete(r.words, 0, n)
+	r.words = r.words[:copy(r.words, r.words[n:])]
 }
 
 // spread gives a class to the words that follow a trigger, as far as a conjunction or one of the stops.

@@ -12,6 +12,7 @@ const (
 	wordsBefore, wordsAfter = 8, 16
 	// Hints this many bytes apart still bear each other out.
 	hintDistance = 200
+	mentionKind  = "mention"
 )
 
 // strength says what a rule's match amounts to.
@@ -117,7 +118,7 @@ func (r *reading) applyRules(n int, sentence classSet) {
 func (r *reading) record(hits []hit, c *rule, first, end int) []hit {
 	h := hit{c.kind, c.strength, r.words[max(first-wordsBefore, 0)].from, r.words[min(end+wordsAfter, len(r.words))-1].to}
 	if h.strength != weak && r.describes(first) {
-		h.kind, h.strength = "mention", weak
+		h.kind, h.strength = mentionKind, weak
 	}
 	for _, other := range slices.Backward(hits) {
 		if other.kind == h.kind && other.strength == h.strength && r.words[end-1].to <= other.to {

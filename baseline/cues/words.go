@@ -47,14 +47,14 @@ func (l *language) wordAt(text string, i int) (hash uint64, end int) {
 			continue
 		}
 		r, size := utf8.DecodeRuneInString(text[i:])
-		switch {
+		switch t := l.traits(r); {
 		case unspaced(r) && i == start:
 			return uint64(r), i + size
 		case unspaced(r):
 			return hash, i
-		case unicode.IsLetter(r):
-			hash = hash*hashFactor + l.foldLetter(text[i:], r)
-		case !unicode.IsMark(r):
+		case t&letter != 0:
+			hash = hash*hashFactor + uint64(t&folded)
+		case t&mark == 0:
 			return hash, i
 		}
 		i += size
@@ -73,15 +73,58 @@ func unspaced(r rune) bool {
 	return r >= 0x3041 && r <= 0x9FFF || r >= 0xAC00 && r <= 0xD7A3
 }
 
-// foldLetter returns what the letter r at the start of text is hashed as: no case, no accent, and Latin if it looks so.
-func (l *language) foldLetter(text string, r rune) uint64 {
-	if parts := norm.NFD.PropertiesString(text).Decomposition(); parts != nil {
+// traits are what the Unicode tables say of a character, which is too slow to ask at each occurrence.
+type traits uint32
+
+const (
+	known traits = 1 << (31 - iota)
+	letter
+	mark
+	unseen
+	// styled is a letter, digit or ligature that has a plain form in ASCII.
+	styled
+	// folded covers what a letter is hashed as: no case, no accent, and Latin if it looks so.
+	folded traits = 1<<21 - 1
+)
+
+func (l *language) traits(r rune) traits {
+	if int(r) >= len(l.characters) {
+		return l.lookUp(r)
+	}
+	t := traits(l.characters[r].Load())
+	if t == 0 {
+		t = l.lookUp(r)
+		l.characters[r].Store(uint32(t))
+	}
+	return t
+}
+
+func (l *language) lookUp(r rune) traits {
+	t := known
+	switch {
+	case invisible(r):
+		return t | unseen
+	case unicode.IsLetter(r):
+		t |= letter | l.foldLetter(r)
+	case unicode.IsMark(r):
+		t |= mark
+	}
+	// Longer compatibility forms spell no word, and would let a string grow elevenfold.
+	const longestForm = 4
+	if form := norm.NFKC.PropertiesString(string(r)).Decomposition(); len(form) > 0 && len(form) <= longestForm && form[0] < utf8.RuneSelf && r > unicode.MaxLatin1 {
+		t |= styled
+	}
+	return t
+}
+
+func (l *language) foldLetter(r rune) traits {
+	if parts := norm.NFD.PropertiesString(string(r)).Decomposition(); parts != nil {
 		r, _ = utf8.DecodeRune(parts)
 	}
 	if r = latinTwin(unicode.ToLower(r)); r < utf8.RuneSelf {
-		return uint64(l.folds[r])
+		return traits(l.folds[r])
 	}
-	return uint64(r)
+	return traits(r)
 }
 
 // latinTwin returns the Latin letter that a Cyrillic, Greek or small capital letter passes for, else r.

@@ -15,7 +15,8 @@ type catalog struct {
 	pages *cache[rawKey, *page]
 	items *cache[rawKey, *item]
 	// texts holds canonical text by pin, apart from the items so that sessions keep no text alive.
-	texts *cache[string, string]
+	texts   *cache[string, string]
+	scanner cues.Scanner
 }
 
 type rawKey struct {
@@ -109,7 +110,7 @@ func (c *catalog) item(kind baseline.Kind, raw []byte) *item {
 	name := strings.Clone(def.Name)
 	it := &item{
 		name: capText(name, maxName), fullName: name, pin: def.Pin, descHash: def.DescHash, schema: def.Schema,
-		cues: cues.Scan(def), ambiguity: def.Ambiguity,
+		cues: c.scanner.Scan(def), ambiguity: def.Ambiguity,
 	}
 	remember(c.items, kind, raw, it, 1)
 	c.texts.put(def.Pin, def.Text, len(def.Text))

@@ -260,9 +260,13 @@ func BenchmarkReleases(b *testing.B) {
 			baseline.Parse(baseline.Tool, tool)
 		}
 	})
-	run("Scan", func() {
-		for _, def := range defs {
-			cues.Scan(def)
-		}
-	})
+	var warm cues.Scanner
+	for name, scanner := range map[string]func() *cues.Scanner{"Scan": func() *cues.Scanner { return new(cues.Scanner) }, "Rescan": func() *cues.Scanner { return &warm }} {
+		run(name, func() {
+			s := scanner()
+			for _, def := range defs {
+				s.Scan(def)
+			}
+		})
+	}
 }
