@@ -187,6 +187,12 @@ func (h *History) Follow(seen *Sighting) {
 	seen.First = time.UnixMicro(at).UTC()
 }
 
+// Opening returns the ListingID of the earliest sighting of a kind, if there is one.
+func (h *History) Opening(kind Kind) (listingID string, ok bool) {
+	opening, ok := h.openings[kind]
+	return opening.listing, ok
+}
+
 // Len returns the number of distinct sightings.
 func (h *History) Len() int { return len(h.claims) }
 

@@ -27,6 +27,9 @@ type Sighting struct {
 	Ambiguous  bool      `json:"ambiguous,omitzero"`
 }
 
+// LaterListing begins the ListingID of a listing that the records alone would take for the server's first, though a tap knows that it is not.
+const LaterListing = "later-"
+
 // ID is equal for sightings that say the same, of which a carrier need keep only the Earlier.
 func (s *Sighting) ID() string {
 	return Digest("sighting", s.ToolKey, s.Pin, s.Version, strconv.FormatBool(s.MidSession),

@@ -3,6 +3,7 @@ package baseline
 import (
 	"cmp"
 	"slices"
+	"strings"
 )
 
 // Verdict says how a definition relates to the baseline.
@@ -130,7 +131,7 @@ func (h *History) standing(kind Kind, t *tool, d *definition, policy Policy) Jud
 		j.Reference = FirstSeen
 	}
 	opening, opened := h.openings[kind]
-	inOpening := !opened || opening.listing == d.first.listing
+	inOpening := (!opened || opening.listing == d.first.listing) && !strings.HasPrefix(d.first.listing, LaterListing)
 	original := first == d && len(t.approved) == 0
 
 	switch {

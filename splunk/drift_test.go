@@ -298,3 +298,10 @@ func TestACallToAPendingUpgradeKeepsItsRoute(t *testing.T) {
 	s.expect(paging + ": silent_drift")
 	s.expect()
 }
+
+func TestAPoisonedToolAfterAnEmptyFirstListingPages(t *testing.T) {
+	s := newSite(t)
+	s.serve("1")
+	s.list("read=" + poison)
+	s.expect(paging + ": new_tool")
+}

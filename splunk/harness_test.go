@@ -67,10 +67,14 @@ func (s *site) Durable() uint64  { return s.sent }
 
 // serve is a new session under a version, seen by a new tap with an empty disk.
 func (s *site) serve(version string, tools ...string) {
+	s.start()
+	s.again(version, tools...)
+}
+
+func (s *site) start() {
 	var err error
 	s.tap, err = pipeline.New(pipeline.DefaultConfig(), pipeline.Options{Out: s})
 	s.check(err)
-	s.again(version, tools...)
 }
 
 // again is a new session, seen by the same tap.

@@ -52,7 +52,8 @@ func TestVolatilePaths(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			s := newSite(t)
 			s.rule(`match="*", volatile="inputSchema.properties.*.default icons[*]"`)
-			s.serve("1")
+			s.start()
+			s.origin.ServerVersion, s.origin.SessionID, s.origin.SessionSource = "1", "session", mcp.FromHeader
 			list := func(items string) {
 				o := s.next()
 				s.tap.Listing(&mcp.Listing{Origin: o, List: mcp.Tools, Items: []byte(items), Chain: o.Position, Complete: true})

@@ -40,6 +40,7 @@ type step struct {
 	Version    string           `json:"version"`
 	Deploy     string           `json:"deploy"`
 	Listing    string           `json:"listing"`
+	Later      bool             `json:"later"`
 	Cues       []string         `json:"cues"`
 	MidSession bool             `json:"mid_session"`
 	Ambiguous  bool             `json:"ambiguous"`
@@ -95,10 +96,14 @@ func (s step) sighting(server string, position int) baseline.Sighting {
 	if s.Listing == "" {
 		s.Listing = fmt.Sprint(position)
 	}
+	listing := baseline.Digest(server, s.Listing)[:32]
+	if s.Later {
+		listing = baseline.LaterListing + listing
+	}
 	return baseline.Sighting{
 		Server: server, Kind: s.Kind, Name: s.Tool, ToolKey: baseline.Key(server, s.Kind, s.Tool),
 		Pin: baseline.Digest("pin", s.Tool, s.Pin), DescHash: baseline.Digest("description", s.Pin), Schema: baseline.Digest("schema"),
 		Version: baseline.Version(s.Deploy, s.claimed()), First: time.Date(2026, 1, 1, 0, position, 0, 0, time.UTC),
-		ListingID: baseline.Digest(server, s.Listing)[:32], Cues: s.Cues, MidSession: s.MidSession, Ambiguous: s.Ambiguous,
+		ListingID: listing, Cues: s.Cues, MidSession: s.MidSession, Ambiguous: s.Ambiguous,
 	}
 }

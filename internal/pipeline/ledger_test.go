@@ -6,6 +6,7 @@ import (
 
 	"mcptap/baseline"
 	"mcptap/emitter"
+	"mcptap/internal/mcp"
 )
 
 func TestARestartRepeatsNothingAndForgetsNothing(t *testing.T) {
@@ -72,4 +73,32 @@ func TestAFailedStoreCostsNoPage(t *testing.T) {
 	if p.Save() == nil {
 		t.Error("Save hid the fault")
 	}
+}
+
+func TestAToolAfterAnEmptyFirstListingIsNew(t *testing.T) {
+	s := openStore(t)
+	first := newTap(t, s, nil)
+	first.Instructions(&mcp.Instructions{Origin: first.next()})
+	first.list()
+	first.expect(emitter.Drift, "new_server review (instructions)")
+	first.equal(nil, first.Save())
+	restarted := newTap(t, s, nil)
+	restarted.page(restarted.page("", false, "a=A"), true, "b="+poison)
+	restarted.expect(emitter.ToolsList, "new_tool review", "new_tool page cue")
+
+	noHandshake := newTap(t, nil, nil)
+	noHandshake.list()
+	noHandshake.list("a=" + poison)
+	noHandshake.expect(emitter.Drift, "new_tool page cue a")
+}
+
+func TestASessionThatOutlivesItsTapCannotExtendTheFirstListing(t *testing.T) {
+	s := openStore(t)
+	first := newTap(t, s, nil)
+	first.page(first.page("", false, "a=A"), true, "b=B")
+	first.Finish()
+	first.equal(nil, first.Save())
+	p := newTap(t, s, nil)
+	p.page(p.page("", false, "a=A"), true, "b=B", "c="+poison)
+	p.expect(emitter.Drift, "new_tool page cue c")
 }

@@ -84,7 +84,13 @@ func (p *Pipeline) begin(o *mcp.Origin, kind baseline.Kind, pg *page, ambiguous 
 func (s *serving) nextListingID() string {
 	s.session.listings++
 	o := s.origin
-	return baseline.Digest(s.id.name, o.SessionID, o.ClientAddr.String(), strconv.Itoa(s.session.listings), s.page.digest)[:32]
+	id := baseline.Digest(s.id.name, o.SessionID, o.ClientAddr.String(), strconv.Itoa(s.session.listings), s.page.digest)[:32]
+	// An empty listing leaves no sighting, and a session that outlives its tap can repeat the first listing's id.
+	opening, opened := s.srv.history.Opening(s.kind)
+	if _, listed := s.srv.listed[s.kind]; opening == id || !opened && (listed || s.session.listings > 1) {
+		return baseline.LaterListing + id
+	}
+	return id
 }
 
 func (p *Pipeline) serve(s *serving) []baseline.Entry {
@@ -158,15 +164,15 @@ func (p *Pipeline) extend(s *serving, l *mcp.Listing, c *chain, entries []baseli
 
 // complete reports the tools of the previous complete listing that this one lacks.
 func (p *Pipeline) complete(s *serving, entries []baseline.Entry) {
-	previous := s.srv.listed[s.kind]
-	if slices.Equal(previous, entries) || p.servers[s.srv.name] != s.srv {
+	previous, known := s.srv.listed[s.kind]
+	if known && slices.Equal(previous, entries) || p.servers[s.srv.name] != s.srv {
 		return
 	}
 	pins := make(map[string]string, len(entries))
 	for _, entry := range entries {
 		pins[entry.ToolKey] = entry.Pin
 	}
-	same := len(previous) == len(entries)
+	same := known && len(previous) == len(entries)
 	for _, entry := range previous {
 		pin, listed := pins[entry.ToolKey]
 		same = same && pin == entry.Pin
