@@ -305,3 +305,13 @@ func TestAPoisonedToolAfterAnEmptyFirstListingPages(t *testing.T) {
 	s.list("read=" + poison)
 	s.expect(paging + ": new_tool")
 }
+
+func TestRejectingAChangeSparesTheFirstListingThatSharesIt(t *testing.T) {
+	s := newSite(t)
+	s.serve("1", "read=Reads.", "write=Writes.")
+	s.skew = -2 * time.Second
+	s.list("read="+poison, "write=Writes.")
+	change := s.expect(paging + ": silent_drift")[0].Row.Get("change_id")
+	s.equal([]string{"read"}, columns(s.decide("reject", change), "tool_name"))
+	s.equal([]string{"read", "write"}, columns(s.decide("approve", change), "tool_name"))
+}
