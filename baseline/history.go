@@ -17,6 +17,8 @@ type History struct {
 	decisions map[string]struct{}
 	// openings holds the earliest sighting of each kind, whose listing is the server's first.
 	openings map[Kind]moment
+	// guarded counts the tools that HasReference asks about.
+	guarded int
 }
 
 type pair struct{ toolKey, value string }
@@ -47,7 +49,8 @@ type tool struct {
 	first, newest *definition
 	approved      []*definition
 	// latest is the time of the last sighting.
-	latest int64
+	latest  int64
+	guarded bool
 }
 
 type definition struct {
@@ -88,6 +91,7 @@ func (h *History) Merge(r Records) {
 // Add merges a sighting.
 func (h *History) Add(seen *Sighting) {
 	t, d := h.entry(seen.ToolKey, seen.Pin)
+	defer h.recount(t)
 	at := seen.moment()
 	t.kind = seen.Kind
 	d.absorb(seen)
@@ -142,16 +146,27 @@ func (h *History) Decide(decision *Decision) bool {
 	}
 	h.decisions[id] = struct{}{}
 	t, d := h.entry(decision.ToolKey, decision.Pin)
+	defer h.recount(t)
 	d.decisions++
-	at := decision.At.UnixMicro()
+	at, before := decision.At.UnixMicro(), d.outcome
 	if d.outcome == "" || at > d.decidedAt || at == d.decidedAt && decision.Outcome == Reject {
 		d.outcome, d.decidedAt = decision.Outcome, at
 	}
-	t.approved = slices.DeleteFunc(t.approved, func(other *definition) bool { return other == d })
-	if d.outcome == Approve {
+	if d.outcome == Approve && before != Approve {
 		t.approved = append(t.approved, d)
+	} else if d.outcome != Approve && before == Approve {
+		t.approved = slices.DeleteFunc(t.approved, func(other *definition) bool { return other == d })
 	}
 	return true
+}
+
+func (h *History) recount(t *tool) {
+	if t.guarded {
+		h.guarded--
+	}
+	if t.guarded = len(t.approved) > 0 || t.kind != Instructions && len(t.references(t.first)) > 0; t.guarded {
+		h.guarded++
+	}
 }
 
 func (h *History) entry(toolKey, pin string) (*tool, *definition) {
@@ -197,14 +212,7 @@ func (h *History) Opening(kind Kind) (listingID string, ok bool) {
 func (h *History) Len() int { return len(h.claims) }
 
 // HasReference reports whether the server has a reference, beyond first-seen instructions that every handshake leaves.
-func (h *History) HasReference() bool {
-	for _, t := range h.tools {
-		if len(t.approved) > 0 || t.kind != Instructions && len(t.references(t.first)) > 0 {
-			return true
-		}
-	}
-	return false
-}
+func (h *History) HasReference() bool { return h.guarded > 0 }
 
 // Relatives returns the pins that a new definition of a tool most likely derives from: its references, then its newest.
 func (h *History) Relatives(toolKey string) []string {

@@ -122,3 +122,31 @@ func TestDeployVersion(t *testing.T) {
 		}
 	}
 }
+
+func TestHasReferenceFollowsTheRecords(t *testing.T) {
+	h := baseline.NewHistory()
+	see := func(kind baseline.Kind, ambiguous bool) func() {
+		return func() { h.Add(&baseline.Sighting{Kind: kind, ToolKey: string(kind), Pin: "A", Ambiguous: ambiguous}) }
+	}
+	decide := func(kind baseline.Kind, outcome baseline.Outcome, at int64) func() {
+		return func() {
+			h.Decide(&baseline.Decision{ToolKey: string(kind), Pin: "A", Outcome: outcome, At: time.Unix(at, 0)})
+		}
+	}
+	for i, step := range []struct {
+		add  func()
+		want bool
+	}{
+		{see(baseline.Instructions, false), false},
+		{see(baseline.Tool, true), false},
+		{see(baseline.Tool, false), true},
+		{decide(baseline.Tool, baseline.Reject, 1), false},
+		{decide(baseline.Instructions, baseline.Approve, 2), true},
+		{decide(baseline.Instructions, baseline.Approve, 3), true},
+		{decide(baseline.Instructions, baseline.Reject, 4), false},
+	} {
+		if step.add(); h.HasReference() != step.want {
+			t.Errorf("after step %d, HasReference is not %v", i, step.want)
+		}
+	}
+}
