@@ -47,7 +47,7 @@ func serverComponent(s *review.Server) cdx.Component {
 	var newestAt time.Time
 	drifted := false
 	for i, t := range s.Tools {
-		d := t.Current()
+		d := t.Current
 		standing := d.Standing()
 		tools[i] = toolComponent(t, d, &standing)
 		drifted = drifted || standing.Verdict.Drifted() && !t.Removed

@@ -106,10 +106,9 @@ func (s *Server) gatherChanges(findings []baseline.Finding, now time.Time) {
 	for _, imported := range s.unfound() {
 		s.placeTogether(byID, imported)
 	}
-	restored := map[*Tool]time.Time{}
 	for _, c := range s.Changes {
 		c.order()
-		c.assess(now, restored)
+		c.assess(now)
 	}
 	slices.SortFunc(s.Changes, func(a, b *Change) int { return cmp.Or(a.At.Compare(b.At), cmp.Compare(a.ID, b.ID)) })
 }
@@ -158,10 +157,10 @@ func (c *Change) order() {
 	})
 }
 
-// assess sets the status and the marks; restored remembers when each tool's references were last served.
-func (c *Change) assess(now time.Time, restored map[*Tool]time.Time) {
+// assess sets the status and the marks.
+func (c *Change) assess(now time.Time) {
 	precedence := []Status{Removed, Superseded, Approved, Rejected, Pending}
-	var lastServed, wentBack time.Time
+	var stillServed, wentBack bool
 	c.Status = Removed
 	for _, it := range c.Items {
 		d, status := it.Definition, it.Status()
@@ -175,24 +174,11 @@ func (c *Change) assess(now time.Time, restored map[*Tool]time.Time) {
 			continue
 		}
 		c.cues = c.cues || len(it.WeakCues) > 0 || len(d.Cues) > 0 && it.Verdict == baseline.NewServer
-		lastServed = later(lastServed, d.LastSeen())
-		if it.Verdict.Drifted() && !d.Served.IsZero() {
-			wentBack = later(wentBack, d.tool.referenceServed(restored))
-		}
+		stillServed = stillServed || !it.Bystander && !d.tool.Removed && d.tool.Current == d
+		wentBack = wentBack || it.Verdict.Drifted() && !d.Served.IsZero() && d.tool.restored
 	}
-	c.Reverted = wentBack.After(lastServed)
+	c.Reverted = wentBack && !stillServed
 	c.Overdue = c.Status == Pending && c.Lead().Route != baseline.None && now.Sub(c.At) >= baseline.Overdue
-}
-
-func (t *Tool) referenceServed(known map[*Tool]time.Time) time.Time {
-	last, ok := known[t]
-	if !ok {
-		for _, reference := range t.References() {
-			last = later(last, reference.Served)
-		}
-		known[t] = last
-	}
-	return last
 }
 
 // definitionsOf yields each definition in the changes once, unless it was only removed.
@@ -235,11 +221,4 @@ func trueFirst(a, b bool) int {
 		return -1
 	}
 	return 1
-}
-
-func later(a, b time.Time) time.Time {
-	if b.After(a) {
-		return b
-	}
-	return a
 }

@@ -44,7 +44,7 @@ func (b *Baseline) find(id string) ([]*Change, error) {
 			if strings.HasPrefix(it.Pin, prefix) && it.Verdict != baseline.Removed && !taken[it.Definition] {
 				it.Bystander = false
 				part := &Change{ID: c.ID, Server: c.Server, Items: []Item{it}, At: it.At}
-				part.assess(b.Now, map[*Tool]time.Time{})
+				part.assess(b.Now)
 				digests[it.Pin], taken[it.Definition], matches = true, true, append(matches, part)
 			}
 		}
@@ -144,8 +144,8 @@ func (b *Baseline) named(r Request) ([]*Change, error) {
 func (result *Result) add(it Item, r *Request, now time.Time) {
 	d, at := it.Definition, now.Truncate(time.Microsecond).UTC()
 	// The latest decision stands, and the last one's clock may have been ahead.
-	if standing := d.Decision(); standing != nil {
-		at = later(at, standing.At.Add(time.Microsecond))
+	if standing := d.Decision(); standing != nil && !at.After(standing.At) {
+		at = standing.At.Add(time.Microsecond)
 	}
 	result.Records.Decisions = append(result.Records.Decisions, baseline.Decision{
 		Server: d.Server, ToolKey: d.ToolKey, Pin: d.Pin, Outcome: r.Outcome, By: r.By, At: at, Reason: r.Reason,

@@ -253,9 +253,31 @@ func TestReferencesAreThoseOfTheVerdict(t *testing.T) {
 					got = baseline.Approved
 				}
 			}
-			if want := tool.Current().Standing().Reference; got != want {
+			if want := tool.Current.Standing().Reference; got != want {
 				t.Errorf("%s: the reference is %s, want %s", c.Name, got, want)
 			}
 		}
 	}
+}
+
+func TestARevertShowsBesideFirstSightAndWithinOneMoment(t *testing.T) {
+	tap := reviewtest.New(t)
+	other := reviewtest.Tool("other", "")
+	first := tap.Batch("s", "1", tool("a"), other)
+	tap.Check(tap.Store.Write(first))
+	pulled := tap.Batch("s", "1", tool("b"), other)
+	pulled.Findings[0].ChangeID = first.Findings[0].ChangeID
+	tap.Check(tap.Store.Write(pulled))
+	queue(t, tap.Review(), "s pending page silent_drift")
+	tap.Now = tap.Now.Add(-time.Minute)
+	tap.Serve("s", "1", tool("a"), other)
+	queue(t, tap.Review(), "s pending page silent_drift reverted")
+	equal(t, tap.Review().Servers[0].Tools[1].Current.Pin, tool("a").Pin)
+}
+
+func TestAnEmptyListingRemovesEveryTool(t *testing.T) {
+	tap := reviewtest.New(t)
+	tap.Serve("s", "1", tool("a"))
+	tap.Serve("s", "1")
+	equal(t, tap.Review().Servers[0].Tools[0].Removed, true)
 }

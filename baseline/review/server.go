@@ -32,6 +32,11 @@ type Tool struct {
 	Definitions []*Definition
 	// Removed is set when the server's last complete listing lacks the tool.
 	Removed bool
+	// Current is the definition that was served last or, where the store cannot tell, that appeared last.
+	Current *Definition
+
+	// restored is set when Current is a reference.
+	restored bool
 }
 
 // Definition is all that is recorded of one pin of one tool.
@@ -50,6 +55,9 @@ type Definition struct {
 	found, superseded bool
 }
 
+// closeCall is too little time between two servings for the taps' clocks to overrule the last complete listing.
+const closeCall = 2 * time.Second
+
 func newServer(name string, snapshot *baseline.Snapshot, rule policy.Rule, now time.Time) *Server {
 	s := &Server{
 		Name: name, Owner: rule.Owner, records: snapshot.Records, policy: rule.Policy(),
@@ -64,12 +72,16 @@ func newServer(name string, snapshot *baseline.Snapshot, rule policy.Rule, now t
 	}
 	for _, t := range s.Tools {
 		t.order()
-		t.Removed = snapshot.Listed[t.Definitions[0].Kind] != nil
+		_, t.Removed = snapshot.Listed[t.Definitions[0].Kind]
+		t.settle(slices.MaxFunc(t.Definitions, compareLastSeen))
 	}
 	for _, entries := range snapshot.Listed {
 		for _, e := range entries {
 			if t := tools[e.ToolKey]; t != nil {
 				t.Removed = false
+				if d := s.definitions[definitionKey{e.ToolKey, e.Pin}]; d != nil && t.Current.Served.Sub(d.Served) < closeCall {
+					t.settle(d)
+				}
 			}
 		}
 	}
@@ -129,9 +141,13 @@ func compareNames(a, b *Definition) int {
 	return cmp.Or(cmp.Compare(a.ToolKey, b.ToolKey), compareAge(a, b))
 }
 
-// Current returns the definition that was served last or, where the store cannot tell, that appeared last.
-func (t *Tool) Current() *Definition {
-	return slices.MaxFunc(t.Definitions, func(a, b *Definition) int { return cmp.Or(a.LastSeen().Compare(b.LastSeen()), compareAge(a, b)) })
+func compareLastSeen(a, b *Definition) int {
+	return cmp.Or(a.LastSeen().Compare(b.LastSeen()), compareAge(a, b))
+}
+
+func (t *Tool) settle(current *Definition) {
+	t.Current = current
+	t.restored = len(t.Definitions) > 1 && slices.Contains(t.References(), current)
 }
 
 // References returns the approved definitions or, while there are none, the first one if it is fit to be one.
