@@ -53,6 +53,12 @@ CREATE TABLE texts (
 	zstd BLOB NOT NULL
 );
 
+-- The bytes of the texts that each server was the first to bring.
+CREATE TABLE text_shares (
+	server TEXT PRIMARY KEY,
+	bytes  INTEGER NOT NULL
+);
+
 -- Definitions that were served or called together, so that a repeated listing updates one row of uses.
 CREATE TABLE lists (
 	id      INTEGER PRIMARY KEY,

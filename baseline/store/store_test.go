@@ -176,6 +176,26 @@ func TestTextsPastTheBoundAreCountedAndEvictNothing(t *testing.T) {
 	equal(t, "discards", must(s.Stats()).Discards["text_not_kept"], 1)
 }
 
+func TestAFloodOfTextsCostsOtherServersNoDiff(t *testing.T) {
+	s := open(t, t.TempDir())
+	count := 0
+	kept := func(server string) bool {
+		count++
+		seen := sighting(fmt.Sprint(count), 0)
+		seen.Server = server
+		write(t, s, &baseline.Batch{Records: baseline.Records{Sightings: []baseline.Sighting{seen}, Texts: map[string]string{seen.Pin: "text"}}})
+		return must(s.Text(seen.Pin)) != ""
+	}
+	kept(server)
+	write(t, s, &baseline.Batch{Records: baseline.Records{Decisions: []baseline.Decision{approval(sighting("1", 0))}}})
+	s.limits.textBytes = 10 * must(s.Stats()).TextBytes
+	equal(t, "one flooding server", []bool{kept("flood"), kept("flood"), kept("flood"), kept("other")}, []bool{true, true, false, true})
+	for i := range 10 {
+		kept(fmt.Sprint("invented ", i))
+	}
+	equal(t, "invented host names", []bool{kept("one more"), kept(server)}, []bool{false, true})
+}
+
 func TestUsesAddUpAndFoldPastTheBound(t *testing.T) {
 	s := open(t, t.TempDir())
 	s.limits.clients = 1

@@ -18,9 +18,7 @@ func (s *Store) Write(batch *baseline.Batch) error {
 			w.sighting(&batch.Sightings[i])
 		}
 		w.decisions(batch.Decisions)
-		for pin, text := range batch.Texts {
-			w.text(pin, text)
-		}
+		w.texts(&batch.Records)
 		for i := range batch.Findings {
 			w.finding(&batch.Findings[i])
 		}
@@ -142,17 +140,6 @@ func (w *writer) notYetIn(a act, entries []baseline.Entry) (fresh []baseline.Ent
 		}
 	}
 	return fresh
-}
-
-// text refuses a text past the bound, rather than evict one that may be a reference's.
-func (w *writer) text(pin, text string) {
-	packed := w.store.packer.EncodeAll([]byte(text), make([]byte, 0, len(text)/2))
-	size := int64(len(packed))
-	if w.textBytes+size <= w.store.limits.textBytes {
-		w.textBytes += size * w.exec("INSERT OR IGNORE INTO texts VALUES (?, ?)", pin, packed)
-	} else if !w.lookup(new(int), "SELECT 1 FROM texts WHERE pin = ?", pin) {
-		w.textsRefused++
-	}
 }
 
 func (w *writer) finding(f *baseline.Finding) {
