@@ -74,7 +74,7 @@ func Open(dir string) (*Store, error) {
 	if s.db, err = sql.Open("sqlite", "file:"+url.PathEscape(path)+"?"+pragmas); err != nil {
 		return nil, err
 	}
-	if err := patiently(func() error { return s.explain(s.prepare()) }); err != nil {
+	if err := Patiently(context.Background(), func() error { return s.explain(s.prepare()) }); err != nil {
 		return nil, errors.Join(err, s.Close())
 	}
 	return s, nil
@@ -178,14 +178,14 @@ func (s *Store) explain(err error) error {
 	return fmt.Errorf("%s: %w", s.path, err)
 }
 
-// patiently repeats an operation while other processes keep it out.
-func patiently(operation func() error) error {
-	_, err := backoff.Retry(context.Background(), func() (struct{}, error) {
-		err := operation()
-		if err != nil && !errors.Is(err, ErrBusy) {
-			err = backoff.Permanent(err)
+// Patiently runs an operation, and repeats it while other processes keep it out and ctx lasts.
+func Patiently(ctx context.Context, operation func() error) (err error) {
+	// The operation's last error says more than the context's.
+	_, _ = backoff.Retry(ctx, func() (struct{}, error) {
+		if err = operation(); errors.Is(err, ErrBusy) {
+			return struct{}{}, err
 		}
-		return struct{}{}, err
+		return struct{}{}, nil
 	}, backoff.WithBackOff(backoff.NewConstantBackOff(5*time.Millisecond)), backoff.WithMaxElapsedTime(patience))
 	return err
 }
@@ -202,7 +202,7 @@ func (s *Store) SaveBlob(name string, value []byte) error {
 	if len(value) > s.limits.blobBytes {
 		return s.explain(fmt.Errorf("%s is %d bytes, past the limit of %d", name, len(value), s.limits.blobBytes))
 	}
-	return patiently(func() error {
+	return Patiently(context.Background(), func() error {
 		_, err := s.db.Exec("REPLACE INTO blobs VALUES (?, ?)", name, value)
 		return s.explain(err)
 	})

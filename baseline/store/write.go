@@ -1,6 +1,7 @@
 package store
 
 import (
+	"context"
 	"database/sql"
 
 	"mcptap/baseline"
@@ -33,7 +34,7 @@ func (s *Store) Write(batch *baseline.Batch) error {
 
 // Merge adds records, and waits for other writers.
 func (s *Store) Merge(records baseline.Records) error {
-	return patiently(func() error { return s.Write(&baseline.Batch{Records: records}) })
+	return Patiently(context.Background(), func() error { return s.Write(&baseline.Batch{Records: records}) })
 }
 
 // writer is one transaction, which does nothing after its first error.

@@ -15,6 +15,8 @@ const (
 	usesEvery      = 5 * time.Second
 	maxUses        = 10_000
 	maxPendingText = 128 << 20
+	// restFactor keeps failed writes, which hold up the traffic, to a tenth of the time.
+	restFactor = 9
 )
 
 // ledger is what has been learnt and not yet written; it stays empty without a store.
@@ -25,6 +27,8 @@ type ledger struct {
 	textsLost uint64
 	listed    map[listedKey]baseline.Listed
 	uses      map[useKey]*baseline.Use
+	// restUntil puts off the write after one that failed.
+	restUntil time.Time
 
 	cursor              int64
 	polled, usesWritten time.Time
@@ -178,6 +182,7 @@ func (p *Pipeline) Save() error {
 		return nil
 	}
 	p.markReported()
+	p.ledger.restUntil = time.Time{}
 	if !p.flush(true) || p.ledger.unread {
 		return fmt.Errorf("the baseline store is not up to date: %w", p.ledger.err)
 	}
@@ -186,7 +191,10 @@ func (p *Pipeline) Save() error {
 
 // flush reports whether the store now holds every record, and otherwise keeps the batch for the next try.
 func (p *Pipeline) flush(withUses bool) bool {
-	l := &p.ledger
+	l, start := &p.ledger, time.Now()
+	if start.Before(l.restUntil) {
+		return false
+	}
 	batch := l.batch
 	for _, listed := range l.listed {
 		batch.Listed = append(batch.Listed, listed)
@@ -202,6 +210,7 @@ func (p *Pipeline) flush(withUses bool) bool {
 	}
 	if err := p.opts.Store.Write(&batch); err != nil {
 		p.storeFailed("store_write", err)
+		l.restUntil = time.Now().Add(restFactor * time.Since(start))
 		return false
 	}
 	l.batch, l.textBytes = baseline.Batch{}, 0

@@ -181,7 +181,7 @@ func (s *Sensor) Close(ctx context.Context) error {
 	err := s.Delivery.Close(ctx)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return errors.Join(err, s.pipeline.Save(), s.closeStore())
+	return errors.Join(err, store.Patiently(ctx, s.pipeline.Save), s.closeStore())
 }
 
 func (s *Sensor) closeStore() error {

@@ -1,0 +1,56 @@
+package sensor_test
+
+import (
+	"database/sql"
+	"io"
+	"math/rand/v2"
+	"path/filepath"
+	"testing"
+	"time"
+
+	"mcptap/baseline/store"
+	"mcptap/internal/mcp"
+	"mcptap/internal/pipeline"
+	"mcptap/internal/sensor"
+	"mcptap/internal/traffic"
+)
+
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func TestALockedStoreCostsNeitherTrafficNorRecords(t *testing.T) {
+	dir := t.TempDir()
+	s, err := sensor.Open(sensor.DefaultConfig(), sensor.Options{StateDir: dir, Lines: io.Discard})
+	check(t, err)
+	other, err := sql.Open("sqlite", filepath.Join(dir, store.FileName))
+	check(t, err)
+	defer other.Close()
+	lock, err := other.BeginTx(t.Context(), nil)
+	check(t, err)
+	_, err = lock.ExecContext(t.Context(), "UPDATE totals SET seq = seq")
+	check(t, err)
+
+	server := &traffic.Server{Host: "files.example", Tools: traffic.Catalog(rand.New(rand.NewPCG(1, 1)))}
+	check(t, s.Read(t.Context(), piped(t, traffic.Record(start(), func(n *traffic.Network) { visit(n, 0, server, "id") }))))
+	s.Do(func(_ *mcp.Decoder, p *pipeline.Pipeline) {
+		before := p.Stats().Discards["store_write"]
+		for range 5 {
+			p.Sync(time.Now())
+		}
+		if waits := p.Stats().Discards["store_write"] - before; waits > 1 {
+			t.Errorf("the traffic waited for the lock %d times in a row", waits)
+		}
+	})
+
+	time.AfterFunc(time.Second, func() { _ = lock.Rollback() })
+	check(t, s.Close(t.Context()))
+	var stored int
+	check(t, other.QueryRowContext(t.Context(), "SELECT sightings FROM totals").Scan(&stored))
+	if want := len(server.Tools) + 1; stored != want {
+		t.Errorf("%d sightings were stored, want %d", stored, want)
+	}
+}
