@@ -236,7 +236,8 @@ func (a *answer) list(member member, name List) {
 		x.d.observer.Listing(&listing)
 	}
 	if next != nil {
-		pages.list, pages.cursor, pages.at = member, maphash.Bytes(x.d.seed, next), x.d.now
+		pages.list, pages.cursor = member, maphash.Bytes(x.d.seed, next)
+		pages.at, pages.gaps = x.d.now, x.d.gaps
 		x.session.chains = appendBounded(x.session.chains, pages)
 	}
 }

@@ -53,6 +53,9 @@ func (s stream) Data(from capture.Side, data []byte, at time.Time) {
 
 func (s stream) Gap(from capture.Side, n int, at time.Time) {
 	s.c.d.now, s.c.d.lastLoss, s.c.fed = at, at, true
+	if s.c.suspect(s.c.http.Server()) {
+		s.c.d.gaps++
+	}
 	s.c.http.Gap(from, n)
 }
 

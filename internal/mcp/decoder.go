@@ -56,6 +56,8 @@ type Decoder struct {
 	stats    Stats
 	// now is the time of the bytes being read, and lastLoss that of the latest gap anywhere.
 	now, lastLoss time.Time
+	// gaps counts the losses that may have held MCP.
+	gaps uint64
 	// seed keys the digests that never leave memory, so that no sender can aim for a collision.
 	seed maphash.Seed
 

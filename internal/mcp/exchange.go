@@ -55,7 +55,7 @@ type exchange struct {
 	hushed, closed bool
 
 	status int
-	// asked is set once the client has sent a request here, and rpc by JSON-RPC that may be MCP.
+	// asked is set once the client has, or may have, sent a request here, and rpc by JSON-RPC that may be MCP.
 	asked, rpc   bool
 	requestBytes int
 	requests     []*request
@@ -225,6 +225,7 @@ func (x *exchange) Lost(direction wire.Direction, reason capture.Reason) {
 		r.interrupt()
 	}
 	if direction == wire.Request {
+		x.asked = true
 		x.Fault(reason, detailMissing)
 		return
 	}

@@ -255,7 +255,7 @@ func newCompressor(coding string, w io.Writer) compressor {
 func compress(coding, text string) string {
 	var out strings.Builder
 	w := newCompressor(coding, &out)
-	io.WriteString(w, text)
+	_, _ = io.WriteString(w, text)
 	w.Close()
 	return out.String()
 }

@@ -40,7 +40,7 @@ func (f *framer) settings() string { return f.take(f.frames.WriteSettings()) }
 func (f *framer) encode(pairs ...string) []byte {
 	f.block.Reset()
 	for pair := range slices.Chunk(pairs, 2) {
-		f.fields.WriteField(hpack.HeaderField{Name: pair[0], Value: pair[1]})
+		_ = f.fields.WriteField(hpack.HeaderField{Name: pair[0], Value: pair[1]})
 	}
 	return f.block.Bytes()
 }
@@ -48,7 +48,7 @@ func (f *framer) encode(pairs ...string) []byte {
 // head spreads the fields over a padded HEADERS frame with a priority and a CONTINUATION.
 func (f *framer) head(stream uint32, end bool, pairs ...string) string {
 	block := f.encode(pairs...)
-	f.frames.WriteHeaders(http2.HeadersFrameParam{StreamID: stream, BlockFragment: block[:1], EndStream: end, PadLength: 3, Priority: http2.PriorityParam{Weight: 9}})
+	_ = f.frames.WriteHeaders(http2.HeadersFrameParam{StreamID: stream, BlockFragment: block[:1], EndStream: end, PadLength: 3, Priority: http2.PriorityParam{Weight: 9}})
 	return f.take(f.frames.WriteContinuation(stream, true, block[1:]))
 }
 

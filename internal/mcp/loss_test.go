@@ -69,6 +69,17 @@ func TestPickingUpAfterALoss(t *testing.T) {
 			p.dial().handshake("/a", "", "").lose(fromClient, len(askA)).ask(askB).answer(ok(a))
 			p.expectAtEnd("h/b blind gap", unnamed+"blind gap")
 		},
+		"the end of one listing and the start of the next": func(p *tap) {
+			c := p.dial().handshake("/b", "", "").ask(askA).answer(ok(reply(1, `{"tools":[],"nextCursor":"2"}`)))
+			c.lose(fromClient, 400).lose(fromServer, 400).ask(post("/a", ask(4, "tools/list", `{"cursor":"2"}`))).answer(ok(listing(4, toolsB)))
+			p.expectAtEnd("h/a tools [] partial", unnamed+"blind gap", "h/a tools B partial")
+		},
+		"a request's body, whose id an earlier client left unanswered": func(p *tap) {
+			marked := post("/a", askTools(1), "Mcp-Protocol-Version: 2025-11-25")
+			p.dial().ask(marked).lose(fromServer, len(ok(a)))
+			p.dial().ask(marked[:len(marked)-9]).lose(fromClient, 9).answer(ok(b))
+			p.expectAtEnd("h/a blind gap", "h/a blind gap", "h/a tools B partial")
+		},
 		"a chunk boundary": func(p *tap) {
 			second := event(b)
 			c := p.dial().ask(askA).answer(openStream()+chunk(event(a))[:30]).lose(fromServer, 500)

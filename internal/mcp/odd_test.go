@@ -199,7 +199,7 @@ func TestAnEventLeavesAsItsBytesArrive(t *testing.T) {
 			var sent strings.Builder
 			w := newCompressor(coding, &sent)
 			for range 3 {
-				w.Write([]byte(event(changed)))
+				_, _ = w.Write([]byte(event(changed)))
 				w.Flush()
 				c.answer(chunk(sent.String()))
 				sent.Reset()

@@ -47,7 +47,9 @@ type chain struct {
 	position string
 	// whole is set when every page so far was seen, from the first.
 	whole bool
-	at    time.Time
+	// at and gaps are the time and the count of gaps at the latest page.
+	at   time.Time
+	gaps uint64
 }
 
 // requestID reads an id as loosely as any client does: 1, 1.5 and " 01 " are the same.
@@ -146,6 +148,8 @@ func (x *exchange) expectPage(m *message, id uint64, list member) {
 	r := &request{id: id, wants: list, chain: chain{whole: x.missing == ""}, origin: new(x.origin())}
 	if text := m.text(cursor); text != nil {
 		r.chain = x.session.takeChain(list, maphash.Bytes(x.d.seed, text), x.d.now)
+		// A gap may hide the start of another listing, with the same cursors.
+		r.chain.whole = r.chain.whole && r.chain.gaps == x.d.gaps
 	}
 	x.expect(r)
 	if r.waiting = x.d.waiting.PushBack(r); x.d.waiting.Len() > x.d.maxWaiting {

@@ -56,7 +56,7 @@ type scanned struct{ messages, lists []string }
 func (s *scanned) exceeded(*message) {}
 
 func (s *scanned) message(m *message) {
-	s.messages = append(s.messages, fmt.Sprint(m.present, m.spans, m.kept.Bytes(), m.ambiguity, m.excess))
+	s.messages = append(s.messages, fmt.Sprint(m.present, m.spans, string(m.kept.Bytes()), m.ambiguity, m.excess))
 	for _, span := range m.spans {
 		if span.member == tools {
 			s.lists = append(s.lists, string(m.bytes(span)))

@@ -143,7 +143,7 @@ func boundaryDigits(text []byte) []byte {
 	for n < len(digits) && hexValue(digits[n]) >= 0 {
 		n++
 	}
-	if n == 0 || !bytes.HasPrefix([]byte("\r\n"), digits[n:]) {
+	if rest := string(digits[n:]); n == 0 || rest != "" && rest != "\r" && rest != "\r\n" {
 		return nil
 	}
 	return digits[:n]
