@@ -115,10 +115,13 @@ func (s *session) served(name string) *item {
 // ListChanged emits a server's notice, which is worth a review only to a client that has already listed.
 func (p *Pipeline) ListChanged(n *mcp.ListChanged) {
 	id := p.identify(&n.Origin)
-	key := sessionKey{id.name, n.SessionID, kindOf(n.List)}
 	route := baseline.None
-	if sess, listed := p.sessions.get(key); listed && (sess.only != nil || sess.byName != nil) {
-		if n.List != mcp.Resources {
+	for _, list := range []mcp.List{mcp.Tools, mcp.Prompts} {
+		sess, ok := p.sessions.get(sessionKey{id.name, n.SessionID, kindOf(list)})
+		if !ok || sess.only == nil && sess.byName == nil {
+			continue
+		}
+		if list == n.List {
 			sess.notices++
 		}
 		if !id.policy.Dynamic {

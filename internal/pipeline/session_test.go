@@ -40,10 +40,12 @@ func TestListChangedMattersOnlyAfterAListing(t *testing.T) {
 	p := newTap(t, nil, nil)
 	p.notify()
 	p.list("a=A")
-	p.notify()
+	for _, list := range []mcp.List{mcp.Tools, mcp.Prompts, mcp.Resources} {
+		p.ListChanged(&mcp.ListChanged{Origin: p.next(), List: list})
+	}
 	p.later("1")
 	p.notify()
-	p.expect(emitter.ListChanged, "none", "review", "none")
+	p.expect(emitter.ListChanged, "none", "review", "review", "review", "none")
 }
 
 func TestASessionsFirstCallToEachDefinition(t *testing.T) {
