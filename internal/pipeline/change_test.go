@@ -35,6 +35,14 @@ func TestAChangeWaitsForTwoQuietSeconds(t *testing.T) {
 	p.equal(1, len(p.of(emitter.Drift)))
 }
 
+func TestAClockThatIsSetBackHoldsUpNoPage(t *testing.T) {
+	p := newTap(t, nil, nil)
+	p.list("a=A")
+	p.list("a=B")
+	p.wait(-time.Hour)
+	p.equal("page", p.last(emitter.Drift).Route)
+}
+
 func TestAServerThatNeverPausesStillPages(t *testing.T) {
 	p := newTap(t, nil, nil)
 	for i := range 31 {

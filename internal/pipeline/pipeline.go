@@ -111,12 +111,15 @@ func (p *Pipeline) Reconfigure(cfg Config) error {
 	return nil
 }
 
+// clockStep is how far time must go back to be a clock that was reset, for which a page must not wait.
+const clockStep = time.Minute
+
 // Advance moves event time on, and reports the changes and blind spots that have come to rest by then.
 func (p *Pipeline) Advance(now time.Time) {
 	if now.After(p.now) {
 		p.now = now
 	}
-	p.closeChanges(func(srv *server) bool { return srv.quiet(now) })
+	p.closeChanges(func(srv *server) bool { return srv.quiet(now) || srv.opened.Sub(now) > clockStep })
 	p.closeWindows(func(ends time.Time) bool { return !now.Before(ends) })
 }
 
