@@ -58,6 +58,10 @@ func (s *server) current(sess *session, name string) (pin string, inferred bool)
 // recall judges a tool's definition from the records alone, by way of a sighting that adds nothing to them.
 func (p *Pipeline) recall(srv *server, id *identity, toolKey, pin string) baseline.Judgement {
 	seen := baseline.Sighting{Kind: baseline.Tool, ToolKey: toolKey, Pin: pin, First: p.now, Ambiguous: true}
+	// A volatile variant has no record of its own to take a version from.
+	if use, ok := p.usage.get(usageKey{srv.name, pin, baseline.Tool}); ok {
+		seen.Version = use.under.version
+	}
 	j, _ := p.judge(srv, id, &seen, func() string { return p.text(pin) })
 	return j
 }

@@ -68,3 +68,13 @@ func TestVolatilePathsSilenceOnlyThemselves(t *testing.T) {
 		"version_drift none", "silent_drift page", "version_drift page cue")
 	p.expect(emitter.Drift, "new_server review a", "version_drift review a", "silent_drift page a", "version_drift page cue a")
 }
+
+func TestACallToAVolatileVariantHasTheListingsVerdict(t *testing.T) {
+	p := newTap(t, nil, withRules(policy.Rule{Match: "*", Volatile: []string{"description"}}))
+	p.list("a=Monday")
+	p.later("1")
+	p.list("a=Tuesday")
+	p.call("a")
+	p.expect(emitter.ToolsList, "new_server review", "silent_drift none")
+	p.expect(emitter.ToolCall, "silent_drift none")
+}
