@@ -26,8 +26,9 @@ type rawKey struct {
 
 // item is all that judging needs of one definition.
 type item struct {
-	// name is capped, and stands for fullName in tables and events.
-	name, fullName        string
+	// name is capped, since sessions hold items, and cut says that it differs from the whole.
+	name                  string
+	cut                   bool
 	pin, descHash, schema string
 	cues                  cues.Result
 	ambiguity             string
@@ -82,7 +83,7 @@ func (c *catalog) page(kind baseline.Kind, raw []byte, maxTools int) *page {
 	for i, value := range values {
 		it := c.item(kind, value)
 		p.items[i], pins[i] = it, it.pin
-		p.unpaid += itemSize + len(it.fullName)
+		p.unpaid += itemSize + len(it.name)
 		if other, repeated := byName[it.name]; repeated && other != it.pin {
 			p.fault, p.detail = capture.Ambiguous, "two definitions share a name"
 		}
@@ -107,9 +108,9 @@ func (c *catalog) item(kind baseline.Kind, raw []byte) *item {
 		return known
 	}
 	def := baseline.Parse(kind, raw)
-	name := strings.Clone(def.Name)
+	name := strings.Clone(capText(def.Name, maxName))
 	it := &item{
-		name: capText(name, maxName), fullName: name, pin: def.Pin, descHash: def.DescHash, schema: def.Schema,
+		name: name, cut: name != def.Name, pin: def.Pin, descHash: def.DescHash, schema: def.Schema,
 		cues: c.scanner.Scan(def), ambiguity: def.Ambiguity,
 	}
 	remember(c.items, kind, raw, it, 1)

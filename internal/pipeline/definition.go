@@ -38,18 +38,23 @@ func (p *Pipeline) uses(s *serving) ([]*usage, []baseline.Entry) {
 	if pg.server != s.srv.name || pg.uses == nil {
 		pg.server, pg.uses, pg.entries = s.srv.name, make([]*usage, len(pg.items)), make([]baseline.Entry, len(pg.items))
 		for i, it := range pg.items {
-			pg.uses[i] = p.use(s.srv, s.kind, it)
+			pg.uses[i] = p.use(s, i)
 			pg.entries[i] = baseline.Entry{Name: it.name, ToolKey: pg.uses[i].toolKey, Pin: it.pin}
 		}
 	}
 	return pg.uses, pg.entries
 }
 
-func (p *Pipeline) use(srv *server, kind baseline.Kind, it *item) *usage {
-	key := usageKey{srv.name, it.pin, kind}
+func (p *Pipeline) use(s *serving, i int) *usage {
+	srv, it := s.srv, s.page.items[i]
+	key := usageKey{srv.name, it.pin, s.kind}
 	use, ok := p.usage.get(key)
 	if !ok {
-		use = &usage{toolKey: baseline.Key(srv.name, kind, it.fullName), day: dayOf(srv.served[it.pin])}
+		name := it.name
+		if it.cut {
+			name = baseline.Parse(s.kind, s.raw()[i]).Name
+		}
+		use = &usage{toolKey: baseline.Key(srv.name, s.kind, name), day: dayOf(srv.served[it.pin])}
 		p.usage.put(key, use, itemSize)
 	}
 	return use

@@ -1,8 +1,12 @@
 package pipeline_test
 
 import (
+	"runtime"
+	"strconv"
+	"strings"
 	"testing"
 
+	"mcptap/baseline"
 	"mcptap/emitter"
 	"mcptap/internal/mcp"
 	"mcptap/internal/pipeline"
@@ -63,4 +67,29 @@ func TestASessionsFirstCallToEachDefinition(t *testing.T) {
 	p.equal([]any{poisoned, true}, []any{p.last(emitter.ToolCall).Pin, p.last(emitter.ToolCall).Inferred})
 	p.call("unlisted")
 	p.expect(emitter.ToolCall, "unchanged none", "silent_drift page cue mid_session", "silent_drift page cue mid_session", "unknown none")
+}
+
+func TestSessionsKeepNoLongNameAlive(t *testing.T) {
+	heap := func() int {
+		var m runtime.MemStats
+		runtime.GC()
+		runtime.ReadMemStats(&m)
+		return int(m.HeapAlloc)
+	}
+	const sessions, size = 16, 1 << 20
+	p := newTap(t, nil, func(c *pipeline.Config) { c.Definitions = false })
+	before, name := heap(), ""
+	for i := range sessions {
+		p.later("1")
+		p.list("a=A")
+		name = strings.Repeat("0", size) + strconv.Itoa(i)
+		p.list(name + "=A")
+	}
+	p.equal(baseline.Key(host, baseline.Tool, name), p.last(emitter.ToolsList).ToolKey)
+	// This empties the caches, which have bounds of their own.
+	p.equal(nil, p.Reconfigure(pipeline.DefaultConfig()))
+	if grown := heap() - before; grown > sessions*size/2 {
+		t.Errorf("the sessions hold %d bytes", grown)
+	}
+	runtime.KeepAlive(p)
 }
