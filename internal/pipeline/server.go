@@ -12,6 +12,8 @@ type server struct {
 	history *baseline.History
 	// revision is unique to this state of history.
 	revision uint64
+	// used is the wall clock, as of the last poll, when the server was last looked up.
+	used time.Time
 	// unread is set while the store could not be read, so that history may lack its references.
 	unread bool
 	// told holds the gravest route on which each definition has been reported.
@@ -36,8 +38,13 @@ func toldKeyOf(f *baseline.Finding) toldKey {
 	return toldKey{f.ToolKey, f.Pin, f.Decisions, f.Verdict == baseline.Removed}
 }
 
-// maxResident is the number of sightings past which servers are left to the store until they are next seen.
-const maxResident = 250_000
+const (
+	// maxResident is the number of sightings past which servers are left to the store until they are next seen.
+	maxResident = 250_000
+	// A server with over slowLoad sightings stays until it has been idle, or busy ones would be read back several times a second.
+	slowLoad = 10_000
+	idleTime = time.Minute
+)
 
 // server returns a server's state, which is kept only once it has records, so that invented names cost nothing.
 func (p *Pipeline) server(name string) *server {
@@ -46,6 +53,7 @@ func (p *Pipeline) server(name string) *server {
 		srv = &server{name: name, history: baseline.NewHistory(), told: map[toldKey]baseline.Route{}, listed: map[baseline.Kind][]baseline.Entry{}}
 		p.load(srv)
 	}
+	srv.used = p.ledger.polled
 	return srv
 }
 
@@ -102,7 +110,8 @@ func (p *Pipeline) forget() {
 		if p.ledger.resident <= maxResident/2 {
 			return
 		}
-		if len(srv.open) == 0 {
+		busy := srv.history.Len() > slowLoad && p.ledger.polled.Sub(srv.used) < idleTime
+		if len(srv.open) == 0 && !busy {
 			p.ledger.resident -= srv.history.Len()
 			delete(p.servers, name)
 		}
