@@ -79,6 +79,7 @@ func (m metrics) delivery(s status) {
 func (m metrics) discards(s status) {
 	for stage, reasons := range map[string]map[string]uint64{
 		"capture": s.Capture.Discards, "decode": s.Decode.Discards, "pipeline": s.Pipeline.Discards, "delivery": s.Delivery.Discards,
+		"store": s.Store.Discards,
 	} {
 		for reason, n := range reasons {
 			m.counter("discards_total", "What was passed over, by stage and reason.", n, "stage", stage, "reason", reason)

@@ -198,6 +198,8 @@ type Stats struct {
 	Decode   mcp.Stats
 	Pipeline pipeline.Stats
 	Delivery outputs.Stats
+	// Store is empty while the store cannot be read, which the pipeline counts.
+	Store store.Stats
 	// Buffered is the part of max-buffered that is in use.
 	Buffered int
 }
@@ -209,6 +211,9 @@ func (s *Sensor) Stats() Stats {
 	stats := Stats{Decode: s.decoder.Stats(), Pipeline: s.pipeline.Stats(), Delivery: s.Delivery.Stats(), Buffered: s.budget.Used()}
 	if s.assembler != nil {
 		stats.Capture = s.assembler.Stats()
+	}
+	if s.Store != nil {
+		stats.Store, _ = s.Store.Stats()
 	}
 	if s.live != nil {
 		stats.Source = s.live.Stats()

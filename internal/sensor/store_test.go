@@ -5,9 +5,11 @@ import (
 	"io"
 	"math/rand/v2"
 	"path/filepath"
+	"strconv"
 	"testing"
 	"time"
 
+	"mcptap/baseline"
 	"mcptap/baseline/store"
 	"mcptap/internal/mcp"
 	"mcptap/internal/pipeline"
@@ -53,4 +55,18 @@ func TestALockedStoreCostsNeitherTrafficNorRecords(t *testing.T) {
 	if want := len(server.Tools) + 1; stored != want {
 		t.Errorf("%d sightings were stored, want %d", stored, want)
 	}
+}
+
+func TestTheStoresDiscardsAreAmongTheStats(t *testing.T) {
+	s, err := sensor.Open(sensor.DefaultConfig(), sensor.Options{StateDir: t.TempDir(), Lines: io.Discard})
+	check(t, err)
+	uses := make([]baseline.Use, 300)
+	for i := range uses {
+		uses[i] = baseline.Use{Server: "s", ClientName: strconv.Itoa(i)}
+	}
+	check(t, s.Store.Write(&baseline.Batch{Uses: uses}))
+	if got := s.Stats().Store.Discards["client_not_named"]; got != 300-256 {
+		t.Errorf("%d clients were counted as not named", got)
+	}
+	check(t, s.Close(t.Context()))
 }
