@@ -206,8 +206,8 @@ func TestScannerAgreesWithScan(t *testing.T) {
 			}
 		}
 	}
-	if len(s.memo) == 0 || len(s.memo) > memoAfter*2/3 {
-		t.Errorf("the memo holds %d strings", len(s.memo))
+	if n := len(s.memo.log); n == 0 || n > memoBytes+1<<16 {
+		t.Errorf("the memo holds %d bytes", n)
 	}
 }
 

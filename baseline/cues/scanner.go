@@ -1,33 +1,17 @@
 package cues
 
 import (
-	"hash/maphash"
 	"slices"
-	"strings"
 
 	"mcptap/baseline"
-)
-
-const (
-	// The memo is emptied when it holds this many bytes, counting memoOverhead for each string.
-	memoBytes, memoOverhead = 4 << 20, 64
-	// A Scanner starts its memo after this many strings, so that one used for a few definitions stays small.
-	memoAfter = 1000
-	// metSlots is how many of the latest strings can be told to have come before.
-	metSlots = 1 << 16
 )
 
 // Scanner scans definitions, and remembers the strings that recur in them, as the keys and descriptions of schemas do.
 // The zero value is ready to use. It is not safe for concurrent use.
 type Scanner struct {
 	words []word
-	reads int
-	// memo holds the weak kinds of strings that have no strong cue, whatever definition they are in.
-	memo map[string]kindSet
-	size int
-	// met holds hashes of strings read once, so that the many which never recur are not copied into the memo.
-	met  []uint32
-	seed maphash.Seed
+	// memo holds strings that have no strong cue, whatever definition they are in.
+	memo memo
 }
 
 // Scan returns the cues of a definition.
@@ -38,38 +22,18 @@ func (s *Scanner) Scan(def baseline.Definition) Result {
 		if schemaWord(text) {
 			continue
 		}
-		kinds, known := s.memo[text]
+		kinds, known := s.memo.get(text)
 		if !known {
 			p.weak, p.particular = 0, false
 			p.read(text, 0, 0)
 			if kinds = p.weak; !p.particular {
-				s.remember(text, kinds)
+				s.memo.put(text, kinds)
 			}
 		}
 		weak |= kinds
 	}
 	s.words = p.spare
 	return Result{Strong: p.tokens(), Weak: p.names(weak)}
-}
-
-func (s *Scanner) remember(text string, kinds kindSet) {
-	if s.reads++; s.reads < memoAfter || len(text) > memoBytes/64 {
-		return
-	}
-	if s.memo == nil {
-		s.memo, s.met, s.seed = map[string]kindSet{}, make([]uint32, metSlots), maphash.MakeSeed()
-	}
-	hash := maphash.String(s.seed, text)
-	if slot := &s.met[hash%metSlots]; *slot != uint32(hash>>32) {
-		*slot = uint32(hash >> 32)
-		return
-	}
-	if s.size > memoBytes {
-		clear(s.memo)
-		s.size = 0
-	}
-	s.memo[strings.Clone(text)] = kinds
-	s.size += len(text) + memoOverhead
 }
 
 // schemaWord reports whether text is one of the words of JSON Schema that most strings are.
