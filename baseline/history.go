@@ -47,7 +47,7 @@ func (m moment) before(o moment) bool {
 type tool struct {
 	kind          Kind
 	first, newest *definition
-	approved      []*definition
+	approved, all []*definition
 	// latest is the time of the last sighting.
 	latest  int64
 	guarded bool
@@ -178,7 +178,7 @@ func (h *History) entry(toolKey, pin string) (*tool, *definition) {
 	d := h.defs[pair{toolKey, pin}]
 	if d == nil {
 		d = &definition{pin: pin}
-		h.defs[pair{toolKey, pin}] = d
+		h.defs[pair{toolKey, pin}], t.all = d, append(t.all, d)
 	}
 	return t, d
 }

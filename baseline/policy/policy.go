@@ -24,6 +24,9 @@ type Rule struct {
 	Version       string   `yaml:"version"`
 	Volatile      []string `yaml:"volatile"`
 	Environment   string   `yaml:"environment"`
+	// Deny holds the drift verdicts that --enforce denies, all of them unless it is given, and DenyNew adds unapproved new tools.
+	Deny    []string `yaml:"deny"`
+	DenyNew bool     `yaml:"deny_new"`
 	// Expires ends all that the rule silences, but not its name, since a new name would start an empty baseline.
 	Expires Date `yaml:"expires"`
 }
@@ -68,6 +71,11 @@ func (r *Rule) Validate() error {
 	case r.Version != "" && !strings.EqualFold(r.Version, "uninformative"):
 		return fmt.Errorf("version can only be \"uninformative\", not %q; a version that you know goes in deploy_version", r.Version)
 	}
+	for _, verdict := range r.Deny {
+		if !baseline.Verdict(strings.ToLower(verdict)).Drifted() {
+			return fmt.Errorf("deny takes version_drift, unversioned_drift, silent_drift and rejected, not %q; for new tools, set deny_new", verdict)
+		}
+	}
 	return nil
 }
 
@@ -86,6 +94,7 @@ func (r *Rule) inherit(from *Rule, now time.Time) {
 	r.Name = cmp.Or(r.Name, from.Name)
 	r.Owner = cmp.Or(r.Owner, from.Owner)
 	r.DeployVersion = cmp.Or(r.DeployVersion, from.DeployVersion)
+	r.DenyNew = r.DenyNew || from.DenyNew
 	if !from.Expires.IsZero() {
 		if !now.Before(from.Expires.Time) {
 			return
@@ -100,6 +109,24 @@ func (r *Rule) inherit(from *Rule, now time.Time) {
 	if r.Volatile == nil {
 		r.Volatile = from.Volatile
 	}
+	if r.Deny == nil {
+		r.Deny = from.Deny
+	}
+}
+
+// Denied returns the verdicts that enforcement denies.
+func (r *Rule) Denied() []baseline.Verdict {
+	var denied []baseline.Verdict
+	if r.Deny == nil {
+		denied = []baseline.Verdict{baseline.VersionDrift, baseline.UnversionedDrift, baseline.SilentDrift, baseline.Rejected}
+	}
+	for _, verdict := range r.Deny {
+		denied = append(denied, baseline.Verdict(strings.ToLower(verdict)))
+	}
+	if r.DenyNew {
+		denied = append(denied, baseline.NewTool)
+	}
+	return denied
 }
 
 // Policy returns the part of the rule that the verdict takes.

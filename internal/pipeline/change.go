@@ -59,6 +59,7 @@ func (p *Pipeline) closeChange(srv *server) {
 		srv.open[i].ChangeID = id
 	}
 	p.ledger.note(srv.open...)
+	srv.file(srv.open)
 	p.changes.closed = append(p.changes.closed, change{findings: srv.open, about: srv.about})
 	srv.open = nil
 }

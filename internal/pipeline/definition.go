@@ -11,7 +11,8 @@ import (
 type usage struct {
 	toolKey string
 	// day is the UTC day of its last definition event.
-	day int64
+	day    int64
+	served time.Time
 	// judged holds for as long as the same circumstances come round again.
 	judged baseline.Judgement
 	under  circumstances

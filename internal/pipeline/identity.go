@@ -24,6 +24,7 @@ type identity struct {
 	name, deployVersion, owner, environment string
 	policy                                  baseline.Policy
 	volatile                                *diff.Matcher
+	denied                                  []baseline.Verdict
 	expires                                 time.Time
 }
 
@@ -62,11 +63,12 @@ func (p *Pipeline) identity(addr address, now time.Time) *identity {
 	}
 	id := &identity{
 		name:          capText(name, maxServer),
-		deployVersion: capText(baseline.DeployVersion(cmp.Or(deployed, rule.DeployVersion)), maxVersion),
+		deployVersion: capText(baseline.DeployVersion(cmp.Or(deployed, rule.DeployVersion, p.installed)), maxVersion),
 		owner:         capText(rule.Owner, maxLabel),
 		environment:   capText(rule.Environment, maxLabel),
 		policy:        rule.Policy(),
 		volatile:      volatile,
+		denied:        rule.Denied(),
 		expires:       rule.Expires.Time,
 	}
 	p.identities.put(address{strings.Clone(addr.name), addr.own}, id, len(addr.name)+len(id.name))

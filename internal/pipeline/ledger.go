@@ -35,7 +35,9 @@ type ledger struct {
 	// resident counts the sightings in memory, and unread says that some server's could not be loaded.
 	resident int
 	unread   bool
-	err      error
+	// stale and failing say that the last poll and the last write failed.
+	stale, failing bool
+	err            error
 }
 
 type listedKey struct {
@@ -121,6 +123,9 @@ func (p *Pipeline) resume() (err error) {
 		return err
 	}
 	unreported, err := s.Unreported()
+	if p.opts.Company {
+		unreported = orphans(unreported, time.Now())
+	}
 	p.reopen(unreported)
 	return err
 }
@@ -208,7 +213,8 @@ func (p *Pipeline) flush(withUses bool) bool {
 	if len(batch.Sightings)+len(batch.Decisions)+len(batch.Findings)+len(batch.Listed)+len(batch.Uses) == 0 {
 		return true
 	}
-	if err := p.opts.Store.Write(&batch); err != nil {
+	err := p.opts.Store.Write(&batch)
+	if l.failing = err != nil; l.failing {
 		p.storeFailed("store_write", err)
 		l.restUntil = time.Now().Add(restFactor * time.Since(start))
 		return false
@@ -224,7 +230,7 @@ func (p *Pipeline) flush(withUses bool) bool {
 func (p *Pipeline) poll() {
 	l := &p.ledger
 	records, next, err := p.opts.Store.Since(l.cursor)
-	if err != nil {
+	if l.stale = err != nil; l.stale {
 		p.storeFailed("store_read", err)
 		return
 	}

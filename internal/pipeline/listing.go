@@ -98,9 +98,11 @@ func (p *Pipeline) serve(s *serving) []baseline.Entry {
 	e.Kind, e.Recipe, e.ListingID, e.Ambiguous = string(s.kind), baseline.Recipe, s.listingID, s.ambiguous
 	midSession := p.remember(s)
 	uses, entries := p.uses(s)
+	s.srv.address = address{s.origin.Server, p.owns(s.origin)}
 	version := baseline.Version(e.DeployVersion, e.ServerVersion)
 	for i, it := range s.page.items {
 		use := uses[i]
+		use.served = s.origin.Time
 		if s.relayed && !midSession[it] {
 			continue
 		}

@@ -30,6 +30,8 @@ type Options struct {
 	Store *store.Store
 	// Local tells this host's addresses. It is set for live capture, where a loopback server belongs to the sensor.
 	Local func(netip.Addr) bool
+	// Company says that other processes were using the store at the start, so that a recent change may be theirs to report.
+	Company bool
 	// JudgedBy marks the events of a pipeline that is not a tap.
 	JudgedBy string
 	Log      zerolog.Logger
@@ -41,6 +43,8 @@ type Pipeline struct {
 	opts             Options
 	rules            *policy.Rules
 	sensor, instance string
+	// installed is the version that a wrapper found its server to have.
+	installed string
 
 	identities *cache[address, *identity]
 	servers    map[string]*server

@@ -10,6 +10,8 @@ import (
 type server struct {
 	name    string
 	history *baseline.History
+	// address is how the server last appeared, since rules may match that and not its name.
+	address address
 	// revision is unique to this state of history.
 	revision uint64
 	// used is the wall clock, as of the last poll, when the server was last looked up.
@@ -18,6 +20,8 @@ type server struct {
 	unread bool
 	// told holds the gravest route on which each definition has been reported.
 	told map[toldKey]baseline.Route
+	// changeOf holds the latest change of each definition.
+	changeOf map[toldKey]string
 	// listed holds the last complete listings, and served when an earlier run last saw each pin.
 	listed map[baseline.Kind][]baseline.Entry
 	served map[string]time.Time
@@ -75,6 +79,7 @@ func (p *Pipeline) load(srv *server) {
 		srv.listed[kind] = entries
 	}
 	srv.served = snapshot.Served
+	srv.file(snapshot.Findings)
 }
 
 // merge adds records to a server in memory, and returns how many sightings were new to it.

@@ -57,6 +57,11 @@ type Options struct {
 	Mode Mode
 	// StateDir is empty when nothing is to be kept.
 	StateDir string
+	// Relay reads the traffic of an Inline sensor, and Deployed, if set, finds its server's version once that has spoken.
+	Relay    *Relay
+	Deployed func() string
+	// Guest, if set, keeps a part that fails from stopping the start.
+	Guest *Guest
 	// KeepSessions saves session versions in Inline mode too, as Mirror always does.
 	KeepSessions bool
 	// Lines takes the events as JSON Lines when no sink is configured.

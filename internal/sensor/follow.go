@@ -66,7 +66,7 @@ func (s *Sensor) followSplunk(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	pull := func(wait time.Duration) error {
+	pull := func(ctx context.Context, wait time.Duration) error {
 		ctx, cancel := context.WithTimeout(ctx, wait)
 		defer cancel()
 		records, err := client.Pull(ctx)
@@ -76,12 +76,12 @@ func (s *Sensor) followSplunk(ctx context.Context) error {
 		return err
 	}
 	if s.opts.Mode == Recording {
-		return pull(splunkWait)
+		return pull(ctx, splunkWait)
 	}
-	if err := pull(splunkStartWait); err != nil {
+	if err := pull(s.hurry(ctx), splunkStartWait); err != nil {
 		s.opts.Log.Error().Err(err).Msg("starting without Splunk's baseline, and trying again")
 	}
-	s.follow(ctx, splunkEvery, func() error { return pull(splunkWait) })
+	s.follow(ctx, splunkEvery, func() error { return pull(ctx, splunkWait) })
 	return nil
 }
 

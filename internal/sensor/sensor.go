@@ -19,6 +19,7 @@ import (
 const (
 	syncEvery      = 250 * time.Millisecond
 	heartbeatEvery = time.Minute
+	adoptEvery     = 20 * time.Second
 )
 
 // Sensor is safe for concurrent use, since one lock orders all that touches sessions and verdicts.
@@ -38,6 +39,7 @@ type Sensor struct {
 	live      source.Live
 
 	sessions saved
+	unread   bool
 
 	stop   context.CancelFunc
 	chores sync.WaitGroup
@@ -59,6 +61,10 @@ func Open(cfg Config, opts Options) (*Sensor, error) {
 	}
 	s.limitGarbage(ctx)
 	s.every(ctx, syncEvery, s.sync)
+	if opts.Relay != nil {
+		s.followRelay(ctx)
+		s.every(ctx, adoptEvery, func() { s.Judge(func(p *pipeline.Pipeline) { p.Adopt(time.Now()) }) })
+	}
 	if opts.Mode != Recording {
 		s.heartbeat(false)
 		s.every(ctx, heartbeatEvery, func() { s.heartbeat(false) })
@@ -68,7 +74,7 @@ func Open(cfg Config, opts Options) (*Sensor, error) {
 
 func (s *Sensor) open(ctx context.Context) (err error) {
 	if s.opts.StateDir != "" {
-		if s.Store, err = store.Open(s.opts.StateDir); err != nil {
+		if s.Store, err = s.openStore(ctx); s.bearUnread(err) != nil {
 			return err
 		}
 	}
@@ -77,7 +83,13 @@ func (s *Sensor) open(ctx context.Context) (err error) {
 	if !s.cfg.Outputs.Any() {
 		s.Delivery = outputs.Lines(s.opts.Lines, delivery)
 	} else if s.Delivery, err = outputs.Open(s.cfg.Outputs, delivery); err != nil {
-		return err
+		// A guest goes on without the spool.
+		if delivery.StateDir = ""; s.bear(err) == nil {
+			s.Delivery, err = outputs.Open(s.cfg.Outputs, delivery)
+		}
+		if err != nil {
+			return err
+		}
 	}
 	judging := pipeline.Options{Out: s.Delivery, Store: s.Store, Log: s.opts.Log}
 	if s.opts.Mode == Mirror {
@@ -85,21 +97,22 @@ func (s *Sensor) open(ctx context.Context) (err error) {
 			return err
 		}
 	}
+	judging.Company = s.opts.Mode == Inline && s.Store != nil && s.attend(ctx)
 	if s.opts.Watch != nil {
 		judging.Out = watched{s.Delivery, s.opts.Watch}
 	}
 	if s.opts.Mode == Fleet {
 		judging.JudgedBy = "fleet"
 	}
-	if s.pipeline, err = pipeline.New(s.cfg.Pipeline, judging); err != nil {
+	if s.pipeline, err = pipeline.New(s.cfg.Pipeline, judging); s.pipeline == nil || s.bearUnread(err) != nil {
 		return err
 	}
 	s.decoder = mcp.NewDecoder(s.cfg.Decode, s.budget, s.pipeline)
 	s.keepSessions(ctx)
-	if err := s.followFile(ctx); err != nil {
+	if err := s.bearUnread(s.followFile(ctx)); err != nil {
 		return err
 	}
-	return s.followSplunk(ctx)
+	return s.bearUnread(s.followSplunk(ctx))
 }
 
 type watched struct {
@@ -146,13 +159,14 @@ func (s *Sensor) sync() {
 	defer s.mu.Unlock()
 	now := time.Now()
 	if s.opts.Mode == Inline {
+		s.catchUp()
 		s.advance(now)
 	}
 	s.pipeline.Sync(now)
 }
 
 func (s *Sensor) advance(now time.Time) {
-	s.decoder.Tick(now)
+	s.withDecoder(func(d *mcp.Decoder) { d.Tick(now) })
 	s.pipeline.Advance(now)
 }
 
@@ -171,8 +185,9 @@ func (s *Sensor) Close(ctx context.Context) error {
 	s.stop()
 	s.chores.Wait()
 	s.saveSessions()
-	s.Do(func(d *mcp.Decoder, p *pipeline.Pipeline) {
-		d.Close()
+	s.Do(func(_ *mcp.Decoder, p *pipeline.Pipeline) {
+		s.withDecoder((*mcp.Decoder).Close)
+		s.catchUp()
 		p.Finish()
 	})
 	if s.opts.Mode != Recording {
@@ -209,6 +224,9 @@ func (s *Sensor) Stats() Stats {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	stats := Stats{Decode: s.decoder.Stats(), Pipeline: s.pipeline.Stats(), Delivery: s.Delivery.Stats(), Buffered: s.budget.Used()}
+	if s.opts.Relay != nil {
+		s.opts.Relay.report(&stats)
+	}
 	if s.assembler != nil {
 		stats.Capture = s.assembler.Stats()
 	}

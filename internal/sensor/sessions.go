@@ -38,8 +38,10 @@ func (s *Sensor) keepSessions(ctx context.Context) {
 	if err != nil {
 		s.opts.Log.Error().Err(err).Msg("the last run's sessions cannot be read, so their server versions are unknown")
 	}
-	s.decoder.Restore(facts)
-	s.sessions = saved{on: true, revision: s.decoder.Revision()}
+	s.withDecoder(func(d *mcp.Decoder) {
+		d.Restore(facts)
+		s.sessions = saved{on: true, revision: d.Revision()}
+	})
 	s.every(ctx, sessionsEvery, func() {
 		if time.Now().After(s.sessions.next) {
 			s.saveSessions()
@@ -49,14 +51,18 @@ func (s *Sensor) keepSessions(ctx context.Context) {
 
 func (s *Sensor) saveSessions() {
 	began := time.Now()
+	var facts []mcp.Fact
+	revision := s.sessions.revision
 	s.mu.Lock()
-	revision := s.decoder.Revision()
-	if !s.sessions.on || revision == s.sessions.revision {
-		s.mu.Unlock()
+	s.withDecoder(func(d *mcp.Decoder) {
+		if s.sessions.on && d.Revision() != revision {
+			revision, facts = d.Revision(), d.Facts(0)
+		}
+	})
+	s.mu.Unlock()
+	if revision == s.sessions.revision {
 		return
 	}
-	facts := s.decoder.Facts(0)
-	s.mu.Unlock()
 	blob, err := json.Marshal(facts, jsontext.AllowInvalidUTF8(true))
 	if err == nil {
 		err = s.Store.SaveBlob(sessionsBlob, blob)
