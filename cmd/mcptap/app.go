@@ -52,6 +52,8 @@ func (a *app) rootCommand() *cobra.Command {
 		a.demoCommand(),
 		a.readCommand(),
 		a.runCommand(),
+		a.wrapCommand(),
+		a.proxyCommand(),
 		a.baselineCommand(),
 		a.splunkCommand(),
 		a.configCommand(),
@@ -62,18 +64,21 @@ func (a *app) rootCommand() *cobra.Command {
 
 func (a *app) load() (err error) {
 	a.cfg, err = a.loader.Load()
+	a.log = a.logger(a.stderr)
+	return err
+}
+
+func (a *app) logger(out io.Writer) zerolog.Logger {
 	level, badLevel := zerolog.ParseLevel(a.cfg.LogLevel)
 	if badLevel != nil {
 		level = zerolog.InfoLevel
 	}
-	out := a.stderr
 	if _, onTerminal := terminalWidth(out); onTerminal {
 		out = zerolog.ConsoleWriter{Out: out, TimeFormat: time.TimeOnly, NoColor: !colour(out)}
 	}
 	// Traffic can cause warnings, so no more than a burst a minute gets through.
 	burst := &zerolog.BurstSampler{Burst: 30, Period: time.Minute}
-	a.log = zerolog.New(zerolog.SyncWriter(out)).Level(level).Sample(zerolog.LevelSampler{WarnSampler: burst}).With().Timestamp().Logger()
-	return err
+	return zerolog.New(zerolog.SyncWriter(out)).Level(level).Sample(zerolog.LevelSampler{WarnSampler: burst}).With().Timestamp().Logger()
 }
 
 // terminalWidth returns the columns to lay text out in, and whether w is a terminal.

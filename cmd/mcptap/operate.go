@@ -26,6 +26,7 @@ type operator struct {
 // newOperator catches SIGHUP from now on. Its caller calls Listen, attend and, after the sensor has closed, close.
 func (a *app) newOperator() *operator {
 	o := &operator{Server: admin.New(a.cfg.Admin, buildVersion(), a.log), app: a, hangups: make(chan os.Signal, 1)}
+	o.HandleAPI("GET /v1/decision", admin.Decisions(o.running))
 	signal.Notify(o.hangups, syscall.SIGHUP)
 	go func() {
 		for range o.hangups {
@@ -45,6 +46,12 @@ func (o *operator) attend(s *sensor.Sensor) {
 	} else {
 		o.Watch(s.Stats)
 	}
+}
+
+func (o *operator) running() *sensor.Sensor {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.sensor
 }
 
 func (o *operator) close() {

@@ -34,7 +34,7 @@ func (a *app) read(ctx context.Context, paths []string) error {
 	if len(paths) == 0 {
 		return errors.New("name a capture file, or - for standard input")
 	}
-	s, err := a.openSensor(sensor.Recording, a.cfg.State)
+	s, err := a.openSensor(sensor.Options{Mode: sensor.Recording, StateDir: a.cfg.State})
 	if err != nil {
 		return err
 	}

@@ -63,7 +63,7 @@ func (a *app) run(ctx context.Context, op *operator, listen func() error) error 
 	if err != nil {
 		return err
 	}
-	s, err := a.openSensor(sensor.Mirror, dir)
+	s, err := a.openSensor(sensor.Options{Mode: sensor.Mirror, StateDir: dir})
 	if err != nil {
 		return err
 	}

@@ -8,8 +8,8 @@ import (
 )
 
 // openSensor sends events to the sinks or, with none, to standard output; a terminal gets the findings in words instead.
-func (a *app) openSensor(mode sensor.Mode, stateDir string) (*sensor.Sensor, error) {
-	opts := sensor.Options{Mode: mode, StateDir: stateDir, Lines: a.stdout, Log: a.log}
+func (a *app) openSensor(opts sensor.Options) (*sensor.Sensor, error) {
+	opts.Lines, opts.Log = a.stdout, a.log
 	if _, onTerminal := terminalWidth(a.stdout); onTerminal {
 		opts.Lines, opts.Watch = io.Discard, printer(a.stdout).Print
 	}

@@ -14,6 +14,7 @@ import (
 	"mcptap/baseline"
 	"mcptap/internal/admin"
 	"mcptap/internal/capture/source"
+	"mcptap/internal/inline/proxy"
 	"mcptap/internal/sensor"
 )
 
@@ -25,6 +26,7 @@ type Config struct {
 	sensor.Config
 	Source source.Config
 	Admin  admin.Config
+	Proxy  proxy.Config
 }
 
 // Exit says which findings make a command fail.
@@ -41,6 +43,7 @@ func Default() Config {
 		LogLevel: "info",
 		Config:   sensor.DefaultConfig(),
 		Source:   source.DefaultConfig(),
+		Proxy:    proxy.DefaultConfig(),
 	}
 }
 

@@ -1,0 +1,69 @@
+package main
+
+import (
+	"context"
+
+	"github.com/spf13/cobra"
+
+	"mcptap/internal/config"
+	"mcptap/internal/inline/enforce"
+	"mcptap/internal/inline/proxy"
+	"mcptap/internal/sensor"
+)
+
+func (a *app) proxyCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "proxy --upstream URL",
+		Short:   "Stand between clients and a server whose traffic cannot be mirrored",
+		Example: "  mcptap proxy --listen 127.0.0.1:9628 --upstream https://mcp.example.com/mcp",
+		Args:    cobra.NoArgs,
+	}
+	enforcing := enforceFlag(cmd)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error { return a.proxy(cmd.Context(), *enforcing) }
+	a.loader.Flags(cmd.Flags(), func(c *config.Config) []any {
+		return []any{&c.Proxy, &c.Admin, &c.Exit, &c.Pipeline, &c.Decode, &c.Outputs, &c.Splunk}
+	})
+	return cmd
+}
+
+func (a *app) proxy(ctx context.Context, enforcing bool) error {
+	dir, err := a.cfg.StateDir()
+	if err != nil {
+		return err
+	}
+	relay := sensor.NewRelay(a.cfg.Config, a.log)
+	var guard *enforce.Guard
+	if enforcing {
+		guard = enforce.NewGuard(a.cfg.Decode, relay)
+	}
+	p, err := proxy.New(a.cfg.Proxy, relay, guard, a.log)
+	if err != nil {
+		return err
+	}
+	listener, err := p.Listen()
+	if err != nil {
+		return err
+	}
+	defer listener.Close()
+	op := a.newOperator()
+	defer op.close()
+	if err := op.Listen(); err != nil {
+		return err
+	}
+	s, err := a.openSensor(sensor.Options{Mode: sensor.Inline, StateDir: dir, Relay: relay, KeepSessions: true})
+	if err != nil {
+		return err
+	}
+	if enforcing {
+		guard.Start(ctx, s)
+	}
+	op.attend(s)
+	a.log.Info().Stringer("address", listener.Addr()).Bool("enforce", enforcing).Str("state", dir).Msg("proxying")
+	err = p.Serve(ctx, listener)
+	op.attend(nil)
+	a.drain(ctx, s, drainTime)
+	if err != nil {
+		return err
+	}
+	return a.failOn(s.Stats().Pipeline.Gravest)
+}

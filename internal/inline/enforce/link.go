@@ -1,0 +1,173 @@
+package enforce
+
+import (
+	"bytes"
+	"slices"
+	"sync"
+	"time"
+
+	"mcptap/baseline"
+	"mcptap/internal/capture"
+	"mcptap/internal/mcp"
+	"mcptap/internal/pipeline"
+)
+
+// maxAsked bounds the unanswered requests that a link remembers.
+const maxAsked = 1000
+
+// Link judges the texts of one process's conversation, or of one HTTP exchange. Its two directions may run at once.
+type Link struct {
+	guard  *Guard
+	locate func() mcp.Origin
+	// exchange is set where a response answers all that was asked.
+	exchange bool
+	// noisy is set once a text with no message in it has been reported.
+	noisy bool
+
+	// outlet, stale and answersFor belong to a link that is a stream, under the guard's lock.
+	outlet     *Outlet
+	stale      chan baseline.Kind
+	answersFor string
+
+	mu    sync.Mutex
+	asked []mcp.Message
+	// notices holds the notification that the client expects when a list of each kind changes.
+	notices map[baseline.Kind][]byte
+}
+
+// Conversation returns the link of a server process.
+func (g *Guard) Conversation(c *mcp.Conversation) *Link { return &Link{guard: g, locate: c.Origin} }
+
+// Exchange returns the link of an HTTP request, whose origin it asks for under the relay's lock.
+func (g *Guard) Exchange(origin func() mcp.Origin) *Link {
+	return &Link{guard: g, locate: origin, exchange: true}
+}
+
+func (l *Link) origin() *mcp.Origin {
+	o := new(mcp.Origin)
+	l.guard.relay.Decode(func(*mcp.Decoder, time.Time) { *o = l.locate() })
+	return o
+}
+
+// Refusal is what takes the place of a text that may not pass.
+type Refusal struct {
+	*pipeline.Denial
+	// Reply is the JSON-RPC errors for the client, and nil when nothing waits for one.
+	Reply []byte
+}
+
+func (l *Link) unreadable(reason capture.Reason, detail string) *pipeline.Denial {
+	o := l.origin()
+	return l.guard.judge(o, func(p *pipeline.Pipeline) *pipeline.Denial { return p.Refuse(o, pipeline.Unreadable(reason, detail)) })
+}
+
+// Request returns nil if a client's text may pass. A batch passes or fails as a whole.
+func (l *Link) Request(t *Text) *Refusal {
+	var denial *pipeline.Denial
+	if t.Reason != "" {
+		denial = l.unreadable(t.Reason, t.Detail)
+	}
+	var requests []mcp.Message
+	for _, m := range t.Messages {
+		if t.Reason == "" {
+			if own := l.permit(&m); denial == nil {
+				denial = own
+			}
+		}
+		if m.ID != nil && !m.Answer {
+			requests = append(requests, m)
+		}
+	}
+	if denial != nil {
+		return &Refusal{denial, errorsFor(requests, t.Batch, denial)}
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.asked = append(l.asked, requests...)
+	l.asked = l.asked[max(0, len(l.asked)-maxAsked):]
+	l.subscribe(t)
+	return nil
+}
+
+func (l *Link) permit(m *mcp.Message) *pipeline.Denial {
+	kind := baseline.Tool
+	switch {
+	case m.Ambiguity != "":
+		return l.unreadable(capture.Ambiguous, m.Ambiguity)
+	case m.Method == "prompts/get":
+		kind = baseline.Prompt
+	case m.Method != "tools/call":
+		return nil
+	}
+	if !m.Named {
+		return l.unreadable(capture.Undecodable, "the name is missing, too long or not a string")
+	}
+	o := l.origin()
+	return l.guard.judge(o, func(p *pipeline.Pipeline) *pipeline.Denial {
+		if denial, blind := l.guard.blind.Get(o.SessionID); blind && kind == baseline.Tool {
+			return p.Refuse(o, &pipeline.Denial{Reason: denial.Reason, Message: "mcptap denied this tool: it could not read this session's last listing"})
+		}
+		return p.Permit(o, kind, m.Name)
+	})
+}
+
+// Response takes the denied definitions out of a server's text, and returns nil if what is left of it may pass.
+func (l *Link) Response(t *Text) *Refusal {
+	var denial *pipeline.Denial
+	switch {
+	case t.Reason == "":
+		denial = l.screen(t)
+	case len(t.Messages) == 0 && l.noisy:
+		denial = pipeline.Unreadable(t.Reason, t.Detail)
+	default:
+		// A server that logs to its standard output would otherwise cause an event for each line.
+		l.noisy = l.noisy || len(t.Messages) == 0
+		denial = l.unreadable(t.Reason, t.Detail)
+	}
+	answered := l.settle(t, denial != nil)
+	if denial == nil {
+		return nil
+	}
+	hasTools := func(m mcp.Message) bool {
+		_, listed := m.Definitions["tools"]
+		return listed || m.Method == "tools/list"
+	}
+	if slices.ContainsFunc(slices.Concat(t.Messages, answered), hasTools) && denial.Reason != pipeline.NoBaseline().Reason {
+		l.guard.blind.Add(l.origin().SessionID, denial)
+	}
+	return &Refusal{denial, errorsFor(answered, t.Batch, denial)}
+}
+
+// settle forgets the requests that a text answers, and returns them.
+func (l *Link) settle(t *Text, refused bool) (answered []mcp.Message) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	take := func(fits func(mcp.Message) bool) {
+		l.asked = slices.DeleteFunc(l.asked, func(asked mcp.Message) bool {
+			if fits(asked) {
+				answered = append(answered, asked)
+				return true
+			}
+			return false
+		})
+	}
+	defines := false
+	for _, m := range t.Messages {
+		defines = defines || m.Definitions != nil
+		if before := len(answered); m.Answer && m.ID != nil {
+			// An answer may come on a stream that did not carry its request.
+			if take(func(asked mcp.Message) bool { return bytes.Equal(asked.ID, m.ID) }); len(answered) == before {
+				answered = append(answered, m)
+			}
+		}
+	}
+	if refused && len(answered) == 0 {
+		// The id was lost with the text, and a client left waiting would never learn why.
+		take(func(asked mcp.Message) bool { return l.exchange || defines && asksForDefinitions(asked.Method) })
+	}
+	return answered
+}
+
+func asksForDefinitions(method string) bool {
+	return method == "tools/list" || method == "prompts/list" || method == "initialize" || method == "server/discover"
+}

@@ -1,0 +1,127 @@
+package proxy
+
+import (
+	"bytes"
+	"cmp"
+	"io"
+	"net"
+	"net/http"
+	"net/http/httputil"
+	"net/netip"
+	"net/url"
+	"slices"
+	"strings"
+)
+
+// check returns the status with which to turn a request away, or zero.
+func (p *Proxy) check(r *http.Request) (status int, why string) {
+	climbs := func(segment string) bool { return segment == ".." || strings.HasPrefix(segment, "..;") }
+	switch {
+	case r.Method == http.MethodConnect || r.URL.IsAbs() || !strings.HasPrefix(r.URL.Path, "/") || strings.HasPrefix(r.URL.Path, "//"):
+		return http.StatusBadRequest, "this is no forward proxy; send a path"
+	case slices.ContainsFunc(strings.FieldsFunc(r.URL.Path, func(c rune) bool { return c == '/' || c == '\\' }), climbs):
+		return http.StatusBadRequest, "a path must not climb"
+	case !p.answersTo(r):
+		return http.StatusForbidden, "the Host is not one of this proxy's; see --allowed-hosts"
+	}
+	return 0, ""
+}
+
+// answersTo stops DNS rebinding, which the upstream cannot once the Host is its own.
+func (p *Proxy) answersTo(r *http.Request) bool {
+	host := strings.TrimSuffix(strings.ToLower((&url.URL{Host: r.Host}).Hostname()), ".")
+	if host == "localhost" || slices.ContainsFunc(p.cfg.AllowedHosts, func(allowed string) bool { return strings.EqualFold(allowed, host) }) {
+		return true
+	}
+	if _, err := netip.ParseAddr(host); err == nil {
+		return true
+	}
+	// A certificate proves the name, and across a network the proxy cannot know its names unless it is told.
+	dialled, _ := r.Context().Value(http.LocalAddrContextKey).(*net.TCPAddr)
+	return len(p.cfg.AllowedHosts) == 0 && (r.TLS != nil || dialled != nil && !dialled.IP.IsLoopback())
+}
+
+// rewrite keeps the client's path, so that HTTP+SSE endpoints and OAuth discovery work, and takes / for the upstream's own.
+func (p *Proxy) rewrite(r *httputil.ProxyRequest) {
+	to, up := r.Out.URL, p.upstream
+	to.Scheme, to.Host, to.RawQuery, r.Out.Host = up.Scheme, up.Host, r.In.URL.RawQuery, ""
+	if to.Path == "/" {
+		to.Path, to.RawPath = up.Path, up.RawPath
+	}
+	if up.RawQuery != "" && strings.TrimSuffix(to.Path, "/") == strings.TrimSuffix(up.Path, "/") && !strings.Contains(to.RawQuery, up.RawQuery) {
+		to.RawQuery = strings.TrimSuffix(up.RawQuery+"&"+to.RawQuery, "&")
+	}
+	// A tunnel would carry messages unread, and one of h2c any request at all.
+	if p.guard != nil || !strings.EqualFold(r.Out.Header.Get("Upgrade"), "websocket") {
+		r.Out.Header.Del("Upgrade")
+		r.Out.Header.Del("Connection")
+	}
+}
+
+// localise returns a reference that leads to the upstream's origin as one that leads to the proxy, and false for one that leaves both.
+func (p *Proxy) localise(reference, ownHost string) (string, bool) {
+	u, err := url.Parse(strings.ReplaceAll(strings.TrimSpace(reference), `\`, "/"))
+	switch {
+	case err != nil:
+		return reference, false
+	case u.Scheme == "" && u.Host == "":
+		return reference, !strings.HasPrefix(u.Path, "//")
+	case originOf(p.upstream.ResolveReference(u)) == originOf(p.upstream) && !strings.HasPrefix(u.Path, "//"):
+		u.Scheme, u.Host, u.User, u.Path = "", "", nil, cmp.Or(u.Path, "/")
+		return u.String(), true
+	}
+	return reference, strings.EqualFold(u.Host, ownHost)
+}
+
+func originOf(u *url.URL) string {
+	port := map[string]string{"http": "80", "https": "443"}[u.Scheme]
+	return u.Scheme + "://" + strings.ToLower(u.Hostname()) + ":" + cmp.Or(u.Port(), port)
+}
+
+// maxOpening bounds how far into a stream its endpoint event is looked for.
+const maxOpening = 8 << 10
+
+// opening passes an event stream, and localises the URL in its first data line, which an HTTP+SSE client posts to.
+type opening struct {
+	io.ReadCloser
+	localise func(string) string
+	// partial is the start of a line, and ready what may be read.
+	partial, ready []byte
+	seen           int
+	done           bool
+	err            error
+}
+
+func (o *opening) Read(p []byte) (int, error) {
+	for len(o.ready) == 0 && !o.done {
+		var n int
+		n, o.err = o.ReadCloser.Read(p)
+		o.partial, o.seen = append(o.partial, p[:n]...), o.seen+n
+		o.takeLines()
+		if o.done = o.done || o.err != nil || o.seen > maxOpening; o.done {
+			o.ready, o.partial = append(o.ready, o.partial...), nil
+		}
+	}
+	switch {
+	case len(o.ready) > 0:
+		n := copy(p, o.ready)
+		o.ready = o.ready[n:]
+		return n, nil
+	case o.err != nil:
+		return 0, o.err
+	}
+	return o.ReadCloser.Read(p)
+}
+
+func (o *opening) takeLines() {
+	for end := bytes.IndexAny(o.partial, "\r\n"); end >= 0 && !o.done; end = bytes.IndexAny(o.partial, "\r\n") {
+		line := string(o.partial[:end])
+		var value string
+		if value, o.done = strings.CutPrefix(line, "data:"); o.done {
+			if local := o.localise(value); local != value {
+				line = "data: " + local
+			}
+		}
+		o.ready, o.partial = append(append(o.ready, line...), o.partial[end]), o.partial[end+1:]
+	}
+}
