@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"fmt"
 	"strconv"
+	"sync"
 
 	"mcptap/baseline"
 	"mcptap/emitter"
@@ -118,12 +119,17 @@ func (p *Pipeline) Screen(o *mcp.Origin, kind baseline.Kind, value []byte) (rest
 	if pg.fault != "" {
 		return nil, nil, p.Refuse(o, Unreadable(pg.fault, pg.detail))
 	}
+	raw := sync.OnceValue(func() [][]byte {
+		// The page would have had a fault if the array had one.
+		values, _ := baseline.Split(value, p.cfg.MaxTools)
+		return values
+	})
+	_, entries := p.uses(&serving{srv: srv, kind: kind, page: pg, raw: raw})
 	var allowed []int
-	for i, it := range pg.items {
-		entry := baseline.Entry{Name: it.name, ToolKey: p.use(srv, kind, it).toolKey}
-		if d := p.decide(srv, id, kind, entry.ToolKey, it.pin); d.Denied {
+	for i, entry := range entries {
+		if d := p.decide(srv, id, kind, entry.ToolKey, entry.Pin); d.Denied {
 			p.deny(o, id, kind, entry, &d, reasonWithheld)
-			withheld = append(withheld, Withheld{kind, entry.ToolKey, it.pin})
+			withheld = append(withheld, Withheld{kind, entry.ToolKey, entry.Pin})
 		} else {
 			allowed = append(allowed, i)
 		}
@@ -131,8 +137,7 @@ func (p *Pipeline) Screen(o *mcp.Origin, kind baseline.Kind, value []byte) (rest
 	if len(withheld) == 0 || kind == baseline.Instructions {
 		return nil, withheld, nil
 	}
-	// The page would have had a fault if the array had one.
-	values, _ := baseline.Split(value, p.cfg.MaxTools)
+	values := raw()
 	for to, from := range allowed {
 		values[to] = values[from]
 	}
