@@ -15,7 +15,7 @@ import (
 
 // Rule sets what the operator knows of the servers that it matches.
 type Rule struct {
-	// Match is a glob over mcp_server, in which * stands for any text and letter case is ignored.
+	// Match is a glob over mcp_server, in which * stands for any text, ? for one character, and letter case is ignored.
 	Match         string   `yaml:"match"`
 	Name          string   `yaml:"name"`
 	Owner         string   `yaml:"owner"`
@@ -55,7 +55,7 @@ func Compile(rules []Rule) (*Rules, error) {
 		if err := rules[i].Validate(); err != nil {
 			return nil, fmt.Errorf("server rule %d: %w", i+1, err)
 		}
-		glob := strings.ReplaceAll(regexp.QuoteMeta(rules[i].Match), `\*`, ".*")
+		glob := strings.NewReplacer(`\*`, ".*", `\?`, ".").Replace(regexp.QuoteMeta(rules[i].Match))
 		compiled.globs = append(compiled.globs, regexp.MustCompile("(?is)^"+glob+"$"))
 	}
 	return compiled, nil

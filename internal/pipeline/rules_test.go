@@ -25,6 +25,7 @@ func TestServerNames(t *testing.T) {
 		{"127.0.0.1:80/mcp", func(c *pipeline.Config) { c.ServerName, c.DeployVersion = "files", "v7" }, []string{"files", "v7", ""}},
 		{host, func(c *pipeline.Config) { c.DeployVersion = "files:latest" }, []string{host, "", ""}},
 		{host, func(c *pipeline.Config) { c.ServerName, c.DeployVersion, c.ServerPort = "files", "v7", 81 }, []string{host, "", ""}},
+		{host, withRules(policy.Rule{Match: "fil?.*", Owner: "other"}, policy.Rule{Match: "file?.*", Owner: "storage"}), []string{host, "", "storage"}},
 		{host, withRules(policy.Rule{Match: "files", Owner: "storage"}, policy.Rule{Match: "FILES.*", Name: "files", DeployVersion: "v8", Owner: "other"}),
 			[]string{"files", "v8", "storage"}},
 	} {
