@@ -90,6 +90,17 @@ func (r *Rules) For(now time.Time, names ...string) Rule {
 	return merged
 }
 
+// Named merges the rules for an mcp_server whose name on the wire is not known: those that match it, and those that gave it.
+func (r *Rules) Named(now time.Time, name string) Rule {
+	var merged Rule
+	for i, glob := range r.globs {
+		if r.rules[i].Name == name || glob.MatchString(name) {
+			merged.inherit(&r.rules[i], now)
+		}
+	}
+	return merged
+}
+
 func (r *Rule) inherit(from *Rule, now time.Time) {
 	r.Name = cmp.Or(r.Name, from.Name)
 	r.Owner = cmp.Or(r.Owner, from.Owner)

@@ -56,7 +56,7 @@ func Load(opts Options) (*Baseline, error) {
 	for first := range stride {
 		workers.Go(func() {
 			for i := first; i < len(names); i += stride {
-				b.Servers[i] = newServer(names[i], snapshots[names[i]], rules.For(opts.Now, names[i]), opts.Now)
+				b.Servers[i] = newServer(names[i], snapshots[names[i]], rules.Named(opts.Now, names[i]), opts.Now)
 			}
 		})
 	}

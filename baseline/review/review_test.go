@@ -281,3 +281,11 @@ func TestAnEmptyListingRemovesEveryTool(t *testing.T) {
 	tap.Serve("s", "1")
 	equal(t, tap.Review().Servers[0].Tools[0].Removed, true)
 }
+
+func TestTheRuleThatNamedAServerAppliesInReview(t *testing.T) {
+	tap := reviewtest.New(t)
+	tap.Serve("files", "1", tool("a"))
+	b, err := review.Load(review.Options{Store: tap.Store, Rules: []policy.Rule{{Match: "10.0.0.1/*", Name: "files", Owner: "storage"}}})
+	tap.Check(err)
+	equal(t, b.Servers[0].Owner, "storage")
+}
