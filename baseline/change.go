@@ -14,20 +14,21 @@ const Overdue = 7 * 24 * time.Hour
 
 // Finding is one definition's part in a change: newly differing, on a graver route, or removed.
 type Finding struct {
-	Server       string
-	Kind         Kind
-	Name         string
-	ToolKey, Pin string
-	Version      string
-	At           time.Time
+	Server  string    `json:"mcp_server"`
+	Kind    Kind      `json:"kind"`
+	Name    string    `json:"tool_name"`
+	ToolKey string    `json:"tool_key"`
+	Pin     string    `json:"tool_sha256"`
+	Version string    `json:"version"`
+	At      time.Time `json:"found_at"`
 	Judgement
 	// Paths are the JSON paths that differ from the reference.
-	Paths    []string
-	WeakCues []string
+	Paths    []string `json:"changed_paths,omitempty"`
+	WeakCues []string `json:"weak_cues,omitempty"`
 	// ChangeID is empty while the change is still gathering.
-	ChangeID string
+	ChangeID string `json:"change_id"`
 	// Reported is set once the change's drift event is safe in the spool.
-	Reported bool
+	Reported bool `json:"-"`
 }
 
 // ID is equal for states of one finding, so that a store replaces the earlier.

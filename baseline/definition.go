@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"strconv"
+	"strings"
 )
 
 // Recipe is the version of the canonical form and of the hashes over it.
@@ -31,6 +32,17 @@ type Definition struct {
 	// Ambiguity is a fixed phrase that says why clients can read the definition two ways, else empty.
 	Ambiguity string
 }
+
+// Valid reports whether the kind is one of those.
+func (k Kind) Valid() bool { return k == Tool || k == Prompt || k == Instructions }
+
+// IsDigest reports whether s is 64 hex digits in lower case.
+func IsDigest(s string) bool {
+	return len(s) == 2*sha256.Size && strings.TrimLeft(s, "0123456789abcdef") == ""
+}
+
+// Pins reports whether a canonical text is the one that a pin covers.
+func Pins(pin, text string) bool { return hash([]byte(text)) == pin }
 
 // Key returns the tool_key of a server's tool, prompt or instructions.
 func Key(server string, kind Kind, name string) string {

@@ -70,16 +70,17 @@ type Policy struct {
 
 // Judgement is the verdict on one definition, with its grounds.
 type Judgement struct {
-	Verdict   Verdict
-	Route     Route
-	Reasons   []string
-	Reference Reference
+	Verdict   Verdict   `json:"verdict"`
+	Route     Route     `json:"route"`
+	Reasons   []string  `json:"reasons,omitempty"`
+	Reference Reference `json:"reference"`
 	// ReferencePin is the other reference to show a diff against, and PreviousVersion its version.
-	ReferencePin, PreviousVersion string
+	ReferencePin    string `json:"reference_sha256,omitzero"`
+	PreviousVersion string `json:"previous_version,omitzero"`
 	// NewCues are the strong cues that no other reference has.
-	NewCues []string
+	NewCues []string `json:"new_cues,omitempty"`
 	// Decisions counts the decisions on the definition, each of which lets its change reopen.
-	Decisions int
+	Decisions int `json:"decisions,omitzero"`
 }
 
 // Judge returns the verdict on a sighting that comes after the records, and changes nothing.

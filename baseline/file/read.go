@@ -155,16 +155,14 @@ func (e *entry) validate() error {
 	switch {
 	case e.Server == "":
 		return errors.New("it has no mcp_server")
-	case !isDigest(e.Pin) || e.ToolKey != "" && !isDigest(e.ToolKey):
+	case !baseline.IsDigest(e.Pin) || e.ToolKey != "" && !baseline.IsDigest(e.ToolKey):
 		return errors.New("tool_sha256 and tool_key must be 64 hex digits")
 	case e.Kind == "" && e.ToolKey != "" && len(e.Sightings) == 0:
 		return nil // A decision that was exported before its sighting arrived.
-	case !slices.Contains([]baseline.Kind{baseline.Tool, baseline.Prompt, baseline.Instructions}, e.Kind):
+	case !e.Kind.Valid():
 		return fmt.Errorf("kind is %.80q, and must be tool, prompt or instructions", e.Kind)
 	case len(e.Sightings) == 0 || slices.ContainsFunc(e.Sightings, func(s sighting) bool { return s.First.IsZero() }):
 		return errors.New("it needs sightings, each with a first_seen")
 	}
 	return nil
 }
-
-func isDigest(s string) bool { return len(s) == 64 && strings.Trim(s, "0123456789abcdef") == "" }

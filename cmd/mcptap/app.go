@@ -54,6 +54,7 @@ func (a *app) rootCommand() *cobra.Command {
 		a.runCommand(),
 		a.wrapCommand(),
 		a.proxyCommand(),
+		a.judgeCommand(),
 		a.baselineCommand(),
 		a.splunkCommand(),
 		a.configCommand(),

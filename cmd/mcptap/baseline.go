@@ -23,10 +23,12 @@ func (a *app) baselineCommand() *cobra.Command {
 		Use:   "baseline",
 		Short: "Review changes, decide on them, and move the baseline between machines",
 		Long: "Review changes, decide on them, and move the baseline between machines.\n" +
-			"An ID is a change_id or a tool_sha256, or its first 12 or more digits.",
+			"An ID is a change_id or a tool_sha256, or its first 12 or more digits.\n" +
+			"With --kafka-brokers the commands work on the fleet's baseline, and otherwise on the state directory.",
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
+	a.topicFlags(cmd.PersistentFlags())
 	cmd.AddCommand(
 		a.listCommand(),
 		a.diffCommand(),
@@ -42,9 +44,12 @@ func (a *app) baselineCommand() *cobra.Command {
 	return cmd
 }
 
-// withStore is how every baseline command comes by its store, so that syncing goes here, before and after work.
+// withStore gives work the fleet's baseline when there are brokers, and else the state directory's; it may hold only the named server.
 // Unless create is set, work gets nil for a state directory that holds no baseline.
-func (a *app) withStore(_ context.Context, create bool, work func(*store.Store) error) error {
+func (a *app) withStore(ctx context.Context, server string, create bool, work func(*store.Store) error) error {
+	if len(a.cfg.Outputs.Kafka.Brokers) > 0 {
+		return a.withTopic(ctx, server, create, work)
+	}
 	dir, err := a.cfg.StateDir()
 	if err != nil {
 		return err
@@ -80,7 +85,7 @@ func (a *app) reviewing(cmd *cobra.Command, decides bool, work func(b *review.Ba
 			}
 		}
 		keep := decides && a.cfg.Baseline != ""
-		return a.withStore(cmd.Context(), keep, func(st *store.Store) error {
+		return a.withStore(cmd.Context(), *server, keep, func(st *store.Store) error {
 			opts.Store = st
 			b, err := review.Load(opts)
 			if err == nil && keep {
@@ -146,7 +151,7 @@ func (a *app) decideCommand(name string, outcome baseline.Outcome, short string)
 		result, err := b.Decide(request)
 		if err == nil && len(result.Decided) > 0 {
 			err = st.Merge(result.Records)
-			if err == nil && a.cfg.Baseline != "" {
+			if err == nil && a.cfg.Baseline != "" && len(a.cfg.Outputs.Kafka.Brokers) == 0 {
 				fmt.Fprintf(a.stderr, "mcptap: the decision is in the state directory; to share it, run mcptap baseline export -o %s\n", a.cfg.Baseline)
 			}
 		}

@@ -75,7 +75,7 @@ func (a *app) importCommand() *cobra.Command {
 					return err
 				}
 			}
-			return a.withStore(cmd.Context(), true, func(st *store.Store) error {
+			return a.withStore(cmd.Context(), "", true, func(st *store.Store) error {
 				for i, records := range files {
 					if err := st.Merge(records); err != nil {
 						return err

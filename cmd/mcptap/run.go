@@ -104,7 +104,7 @@ func (a *app) persist(ctx context.Context, op *operator) {
 }
 
 // drain closes a running sensor, for which events left in the spool are no failure.
-func (a *app) drain(ctx context.Context, s *sensor.Sensor, limit time.Duration) {
+func (a *app) drain(ctx context.Context, s interface{ Close(context.Context) error }, limit time.Duration) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), limit)
 	defer cancel()
 	if err := s.Close(ctx); err != nil {

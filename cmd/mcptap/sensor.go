@@ -7,13 +7,17 @@ import (
 	"mcptap/internal/sensor"
 )
 
-// openSensor sends events to the sinks or, with none, to standard output; a terminal gets the findings in words instead.
 func (a *app) openSensor(opts sensor.Options) (*sensor.Sensor, error) {
+	return sensor.Open(a.cfg.Config, a.withOutput(opts))
+}
+
+// withOutput sends events to the sinks or, with none, to standard output; a terminal gets the findings in words instead.
+func (a *app) withOutput(opts sensor.Options) sensor.Options {
 	opts.Lines, opts.Log = a.stdout, a.log
 	if _, onTerminal := terminalWidth(a.stdout); onTerminal {
 		opts.Lines, opts.Watch = io.Discard, printer(a.stdout).Print
 	}
-	return sensor.Open(a.cfg.Config, opts)
+	return opts
 }
 
 func printer(out io.Writer) *console.Printer {

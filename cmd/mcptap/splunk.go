@@ -100,7 +100,7 @@ func (a *app) pullCommand() *cobra.Command {
 		}
 		records, err := client.Pull(cmd.Context())
 		if err == nil {
-			err = a.withStore(cmd.Context(), true, func(st *store.Store) error { return st.Merge(records) })
+			err = a.withStore(cmd.Context(), "", true, func(st *store.Store) error { return st.Merge(records) })
 		}
 		if err == nil {
 			fmt.Fprintf(a.stdout, "Merged Splunk's baseline (sightings: %d, decisions: %d).\n", len(records.Sightings), len(records.Decisions))

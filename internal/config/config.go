@@ -15,6 +15,7 @@ import (
 	"mcptap/internal/admin"
 	"mcptap/internal/capture/source"
 	"mcptap/internal/inline/proxy"
+	"mcptap/internal/judge"
 	"mcptap/internal/sensor"
 )
 
@@ -27,6 +28,7 @@ type Config struct {
 	Source source.Config
 	Admin  admin.Config
 	Proxy  proxy.Config
+	Judge  judge.Config
 }
 
 // Exit says which findings make a command fail.
@@ -44,6 +46,7 @@ func Default() Config {
 		Config:   sensor.DefaultConfig(),
 		Source:   source.DefaultConfig(),
 		Proxy:    proxy.DefaultConfig(),
+		Judge:    judge.DefaultConfig(),
 	}
 }
 

@@ -30,12 +30,10 @@ type window struct {
 // BlindSpot routes traffic that could not be read by who is to blame for it.
 func (p *Pipeline) BlindSpot(b *mcp.BlindSpot) {
 	id, route := p.identify(&b.Origin), baseline.Coverage
-	switch b.Reason {
-	case capture.Ambiguous, capture.OverLimit, capture.Undecodable:
-		if route = baseline.Review; p.server(id.name).history.HasReference() {
-			route = baseline.Page
-		}
-	case capture.Encrypted:
+	switch {
+	case serversFault(b.Reason):
+		route = p.server(id.name).blindRoute()
+	case b.Reason == capture.Encrypted:
 		// Most encrypted connections are not MCP, let alone the server that the operator named.
 		if p.cfg.ServerPort == 0 {
 			id = p.identity(address{name: b.Server}, b.Time)
@@ -44,6 +42,18 @@ func (p *Pipeline) BlindSpot(b *mcp.BlindSpot) {
 	e := id.observed(emitter.BlindSpot, &b.Origin)
 	e.Reason, e.Route, e.Message = string(b.Reason), id.route(route), b.Detail
 	p.spot(&e, b.Position)
+}
+
+func serversFault(reason capture.Reason) bool {
+	return reason == capture.Ambiguous || reason == capture.OverLimit || reason == capture.Undecodable
+}
+
+// blindRoute is the route of a blind spot that the server's own bytes caused.
+func (s *server) blindRoute() baseline.Route {
+	if s.history.HasReference() {
+		return baseline.Page
+	}
+	return baseline.Review
 }
 
 func (p *Pipeline) spot(e *emitter.Event, position string) {

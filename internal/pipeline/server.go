@@ -18,6 +18,8 @@ type server struct {
 	used time.Time
 	// unread is set while the store could not be read, so that history may lack its references.
 	unread bool
+	// held keeps in memory a server of which a judge knows more than its store.
+	held bool
 	// told holds the gravest route on which each definition has been reported.
 	told map[toldKey]baseline.Route
 	// changeOf holds the latest change of each definition.
@@ -116,7 +118,7 @@ func (p *Pipeline) forget() {
 			return
 		}
 		busy := srv.history.Len() > slowLoad && p.ledger.polled.Sub(srv.used) < idleTime
-		if len(srv.open) == 0 && !busy {
+		if len(srv.open) == 0 && !busy && !srv.held {
 			p.ledger.resident -= srv.history.Len()
 			delete(p.servers, name)
 		}

@@ -8,6 +8,7 @@ import (
 
 	"mcptap/emitter"
 	"mcptap/internal/capture"
+	"mcptap/internal/judge/topic"
 	"mcptap/internal/mcp"
 	"mcptap/internal/pipeline"
 	"mcptap/sinks/outputs"
@@ -22,6 +23,7 @@ type Config struct {
 	Decode   mcp.Config
 	Outputs  outputs.Config
 	Splunk   splunk.Config
+	Topic    topic.Config
 }
 
 // DefaultConfig returns each stage's defaults.
@@ -34,7 +36,7 @@ func DefaultConfig() Config {
 
 // Validate checks every stage's settings.
 func (c *Config) Validate() error {
-	return errors.Join(c.Pipeline.Validate(), c.Decode.Validate(), c.Outputs.Validate())
+	return errors.Join(c.Pipeline.Validate(), c.Decode.Validate(), c.Outputs.Validate(), c.Topic.Validate(c.Outputs.Kafka))
 }
 
 // Mode says where a sensor's traffic comes from.

@@ -112,6 +112,9 @@ func (s *Sensor) open(ctx context.Context) (err error) {
 	if err := s.bearUnread(s.followFile(ctx)); err != nil {
 		return err
 	}
+	if err := s.bearUnread(s.followTopic(ctx)); err != nil {
+		return err
+	}
 	return s.bearUnread(s.followSplunk(ctx))
 }
 

@@ -87,6 +87,14 @@ func (c Config) mechanism() (sasl.Mechanism, error) {
 
 var topicName = regexp.MustCompile(`^[\w.-]+$`)
 
+// CheckTopic refuses a name that Kafka would, given by the setting named key.
+func CheckTopic(key, name string) error {
+	if !topicName.MatchString(name) {
+		return fmt.Errorf("--%s is %q, and must be letters, digits, '.', '_' and '-'", key, name)
+	}
+	return nil
+}
+
 // Client checks the settings and returns a client with a *kafkago.Transport of its own, which has not yet connected.
 func (c Config) Client() (*kafkago.Client, error) {
 	for _, broker := range c.Brokers {
@@ -94,8 +102,8 @@ func (c Config) Client() (*kafkago.Client, error) {
 			return nil, errors.New("--kafka-brokers must be HOST:PORT, with no scheme and no user")
 		}
 	}
-	if !topicName.MatchString(c.Topic) {
-		return nil, fmt.Errorf("--kafka-topic is %q, and must be letters, digits, '.', '_' and '-'", c.Topic)
+	if err := CheckTopic("kafka-topic", c.Topic); err != nil {
+		return nil, err
 	}
 	tlsConfig, mechanism, err := c.Security()
 	if err != nil {

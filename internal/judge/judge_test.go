@@ -1,0 +1,301 @@
+package judge
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	kafkago "github.com/segmentio/kafka-go"
+	"github.com/twmb/franz-go/pkg/kfake"
+
+	"mcptap/baseline"
+	"mcptap/baseline/policy"
+	"mcptap/baseline/review"
+	"mcptap/baseline/store"
+	"mcptap/emitter"
+	"mcptap/internal/capture"
+	"mcptap/internal/judge/topic"
+	"mcptap/internal/mcp"
+	"mcptap/internal/pipeline"
+	"mcptap/internal/sensor"
+)
+
+// total sums a counter or a gauge over its labels.
+func total(t testing.TB, c prometheus.Collector) (sum int64) {
+	t.Helper()
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(c)
+	families, err := registry.Gather()
+	check(t, err)
+	for _, family := range families {
+		for _, m := range family.GetMetric() {
+			sum += int64(m.GetCounter().GetValue() + m.GetGauge().GetValue())
+		}
+	}
+	return sum
+}
+
+func (m *member) hasRead(records int64) {
+	m.t.Helper()
+	eventually(m.t, "the records are read", func() bool { return total(m.t, m.counters.records) >= records })
+}
+
+func (f *fleet) blind(reason capture.Reason) {
+	f.send(f.observe(files, "1", func(p *pipeline.Pipeline, o mcp.Origin) { p.BlindSpot(&mcp.BlindSpot{Origin: o, Reason: reason}) })...)
+}
+
+func TestOneReplicaPagesOnceUntilApproved(t *testing.T) {
+	t.Parallel()
+	f := newFleet(t)
+	f.list(files, "1", "read=Reads.", "write=Writes.")
+	for range 2 {
+		f.list(files, "1", "read=Reads more.", "write=Writes.")
+		f.list(files, "1", "read=Reads.", "write=Writes.")
+	}
+	j := f.start()
+	f.settle()
+	want := []string{"drift new_server review read write", "drift silent_drift page read", "tool_call silent_drift page read", "tool_call silent_drift page read"}
+	j.expect(want...)
+	page := j.paged()
+	if !slices.Equal(page.ChangedPaths, []string{"description"}) {
+		t.Errorf("changed paths: %v", page.ChangedPaths)
+	}
+	f.review(func(b *review.Baseline, _ *store.Store) {
+		lead := b.Pending()[0]
+		if text, err := b.Text(lead.Lead().Pin); err != nil || lead.ID != page.ChangeID || !strings.Contains(text, "Reads more.") {
+			t.Errorf("the queue begins with %s, whose text is %q (%v)", lead.ID, text, err)
+		}
+	})
+
+	f.decide(baseline.Approve, page.ChangeID)
+	eventually(t, "the approval arrives", func() bool {
+		before := len(j.findings())
+		f.list(files, "1", "read=Reads more.")
+		f.settle()
+		return len(j.findings()) == before
+	})
+
+	f.cfg.Topic.Follow, f.cfg.Pipeline.ServerName = true, files
+	var verdict string
+	tap, err := sensor.Open(f.cfg, sensor.Options{Watch: func(e *emitter.Event) {
+		if e.Type == emitter.ToolsList {
+			verdict = e.Verdict + " " + e.Reference
+		}
+	}})
+	check(t, err)
+	tap.Do(func(_ *mcp.Decoder, p *pipeline.Pipeline) {
+		p.Listing(&mcp.Listing{Origin: mcp.Origin{Time: f.now, ServerVersion: "1"}, Items: []byte("[" + tool("read=Reads more.") + "]")})
+	})
+	if check(t, tap.Close(t.Context())); verdict != "unchanged approved" {
+		t.Errorf("a tap that follows the topic says %q", verdict)
+	}
+}
+
+// The first judge stops in the midst of a change, behind which another server's later history has been published.
+func TestHandover(t *testing.T) {
+	t.Parallel()
+	f := newFleet(t)
+	f.list("slow", "1", "a=A.")
+	f.list(files, "1", "read=Reads.")
+	f.list(files, "2", "read=Reads more.")
+	f.list(files, "2", "read=Reads all.")
+	f.blind(capture.Undecodable)
+	f.list(files, "3", "read=Reads all.", "write=Writes.")
+	first := f.start()
+	first.hasRead(f.end())
+	first.stop()
+	first.expect("drift new_server review read", "drift version_drift review read", "tool_call version_drift review read",
+		"drift silent_drift page read", "tool_call silent_drift page read", "tool_call silent_drift page read", "blind_spot undecodable page")
+
+	f.now = f.now.Add(-5 * time.Minute)
+	f.list("slow", "1", "a=A.", "b=B.")
+	f.blind(capture.Undecodable)
+	second := f.start()
+	f.settle()
+	second.expect("drift new_tool review b a", "drift new_tool review write", "tool_call silent_drift page read")
+}
+
+func TestNothingIsKeptAheadOfTheSinks(t *testing.T) {
+	t.Parallel()
+	f := newFleet(t)
+	first := f.start()
+	first.out.gate.Lock()
+	defer first.out.gate.Unlock()
+	f.list(files, "1", "read=Reads.")
+	f.list(files, "2", "read=Reads more.")
+	first.hasRead(f.end())
+	first.stop()
+	if records := f.cluster.PartitionInfo(f.topic.Topic, 0).HighWatermark; f.committed() > 0 || records > 0 {
+		t.Errorf("offset %d was committed, and %d records published", f.committed(), records)
+	}
+	second := f.start()
+	f.settle()
+	second.expect("drift new_server review read", "drift version_drift review read", "tool_call version_drift review read")
+}
+
+func TestCommitsWhileSomeChangeIsAlwaysOpen(t *testing.T) {
+	t.Parallel()
+	f := newFleet(t)
+	f.start()
+	servers := 0
+	eventually(t, "the offset moves", func() bool {
+		servers++
+		f.list(fmt.Sprint("server", servers), "1", "read=Reads.")
+		return f.committed() > 20
+	})
+}
+
+func TestLagGrowsWhileTheSinksStall(t *testing.T) {
+	t.Parallel()
+	f := newFleet(t)
+	j := f.start()
+	j.out.gate.Lock()
+	f.list(files, "1", "read=Reads.")
+	drifted := f.listing(files, "1", "read=Reads more.")
+	f.send(drifted...)
+	f.send(slices.Repeat(drifted[2:3], maxUnspooled)...)
+	eventually(t, "the sink is behind", func() bool { return j.Sensor.Delivery.Appended() > maxUnspooled })
+	// The judge may have been waiting for one more batch.
+	for range 3 {
+		f.send(slices.Repeat(drifted[2:3], 10)...)
+		time.Sleep(tickEvery)
+	}
+	eventually(t, "the lag shows", func() bool { return total(t, j.counters.lag) >= 20 })
+	j.out.gate.Unlock()
+	f.settle()
+	if lag := total(t, j.counters.lag); lag != 0 {
+		t.Errorf("the lag is %d", lag)
+	}
+}
+
+func TestBlindSpotsAndRules(t *testing.T) {
+	t.Parallel()
+	f := newFleet(t)
+	f.cfg.Pipeline.Servers = []policy.Rule{{Match: "clock", Name: "ignored", Volatile: []string{"description"}}}
+	f.blind(capture.Ambiguous)
+	f.list(files, "1", "read=Reads.")
+	f.blind(capture.Gap)
+	f.blind(capture.Ambiguous)
+	f.blind(capture.Ambiguous)
+	f.now = f.now.Add(time.Hour)
+	f.blind(capture.Ambiguous)
+	f.list("clock", "1", "now=It is noon.")
+	f.list("clock", "1", "now=It is one.")
+	for _, description := range []string{"a=One.", "a=Two."} {
+		f.now = f.now.Add(time.Minute)
+		for _, line := range f.listing("laptop", "1", description) {
+			f.send(bytes.Replace(line, []byte(`,"sensor"`), []byte(`,"environment":"dev","sensor"`), 1))
+		}
+	}
+	j := f.start()
+	f.settle()
+	j.expect("blind_spot ambiguous review", "blind_spot ambiguous page", "blind_spot ambiguous page",
+		"drift new_server review read", "drift new_server review now", "drift new_server none a", "drift silent_drift none a")
+}
+
+func TestBadRecordsArePassedOver(t *testing.T) {
+	t.Parallel()
+	f := newFleet(t)
+	lines := f.listing(files, "1", "read=Reads.")
+	definition, listed := lines[0], lines[1]
+	var e emitter.Event
+	check(t, emitter.ParseFlat(listed, &e))
+	with := func(line []byte, from, to string) []byte { return bytes.Replace(line, []byte(from), []byte(to), 1) }
+	bad := [][]byte{
+		nil, []byte("{"), e.AppendECS(nil, "default"), with(listed, `"hash_recipe":1`, `"hash_recipe":2`), with(listed, e.Pin, "../x"),
+		with(listed, `"kind":"tool"`, `"kind":"x"`), with(definition, "Reads.", "Lies."), with(listed, `"verdict"`, `"judged_by":"fleet","verdict"`),
+	}
+	f.send(bad...)
+	f.send(with(with(listed, `"2026-`, `"9999-`), `"server_version":"1"`, `"server_version":"`+strings.Repeat("1", 1e5)+`"`))
+	check(t, f.topic.Create(t.Context()))
+	f.produce(f.topic.Topic, [][]byte{[]byte(`{"format_version":1,"hash_recipe":1,"decision":{}}`)})
+	j := f.start()
+	f.settle()
+	j.expect("drift new_server review read")
+	if n := total(t, j.counters.discards); n != int64(len(bad)+1) {
+		t.Errorf("%d discards", n)
+	}
+	if at := j.findings()[0].Timestamp; at.After(time.Now()) {
+		t.Errorf("the change is dated %s", at)
+	}
+	for _, advice := range []string{"--kafka-format flat", "upgrade judges before taps"} {
+		if !bytes.Contains(j.logs.bytes(), []byte(advice)) {
+			t.Errorf("the log lacks %q:\n%s", advice, j.logs.bytes())
+		}
+	}
+}
+
+func TestExpiredEventsPage(t *testing.T) {
+	t.Parallel()
+	f := newFleet(t)
+	f.send([]byte("{}"))
+	first := f.start()
+	f.settle()
+	first.stop()
+	f.list(files, "1", "read=Reads.")
+	check(t, f.cluster.DeleteRecords(f.cfg.Outputs.Kafka.Topic, 0, f.end()))
+	second := f.start()
+	f.settle()
+	second.expect("loss topic_expired page")
+}
+
+func TestRefusals(t *testing.T) {
+	t.Parallel()
+	refused := func(f *fleet, cfg Config, dir, want string) error {
+		t.Helper()
+		_, err := Open(t.Context(), cfg, f.cfg, sensor.Options{StateDir: dir, Lines: io.Discard})
+		if err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("want an error that says %q, got %v", want, err)
+		}
+		return err
+	}
+	f, cfg := newFleet(t), DefaultConfig()
+	for _, cfg.FindingsTopic = range []string{"mcptap", "mcptap.baseline"} {
+		refused(f, cfg, t.TempDir(), "a topic of their own")
+	}
+	check(t, f.topic.Create(t.Context()))
+	f.produce(f.topic.Topic, [][]byte{[]byte(`{"sighting":[],"format_version":2}`)})
+	if err := refused(f, DefaultConfig(), t.TempDir(), "upgrade"); !errors.Is(err, topic.ErrNewer) {
+		t.Error(err)
+	}
+	refused(newFleet(t, kfake.SeedTopics(1, "mcptap.baseline")), DefaultConfig(), t.TempDir(), "--alter --topic mcptap.baseline --add-config cleanup.policy=compact")
+
+	f = newFleet(t, kfake.EnableSASL(), kfake.EnableACLs(), kfake.User("PLAIN", "judge", "secret", kfake.ACL{Resource: 2, Name: "*", Pattern: 3, Operation: 3, Allow: true}))
+	kafka := &f.cfg.Outputs.Kafka
+	kafka.SASL, kafka.Username, kafka.Password = "plain", "judge", "secret"
+	if err := refused(f, DefaultConfig(), t.TempDir(), "--create --topic mcptap.baseline --partitions 1"); !errors.Is(err, kafkago.TopicAuthorizationFailed) {
+		t.Error(err)
+	}
+}
+
+func FuzzParse(f *testing.F) {
+	for _, line := range (&fleet{t: f}).listing(files, "1", "read=Reads.") {
+		f.Add(bytes.Replace(line, []byte("0001-"), []byte("2026-"), 1))
+	}
+	st, err := store.Open(f.TempDir())
+	check(f, err)
+	f.Cleanup(func() { st.Close() })
+	f.Fuzz(func(t *testing.T, value []byte) {
+		var e emitter.Event
+		if facts, _ := parse(&topic.Message{Value: value, Time: time.Unix(2e9, 0)}, &e); !facts {
+			return
+		}
+		var out tapOutput
+		p, err := pipeline.New(pipeline.DefaultConfig(), pipeline.Options{Out: &out, Store: st})
+		check(t, err)
+		_, err = p.Rejudge(&e)
+		check(t, err)
+		p.CloseChanges(func(string) bool { return true })
+		for _, line := range out.lines {
+			if check(t, emitter.ParseFlat(line, &e)); len(line) >= 4000 {
+				t.Errorf("a finding has %d bytes", len(line))
+			}
+		}
+	})
+}
