@@ -20,7 +20,7 @@ shared:
         Route: *route
         Server: {width: 160}
         Tools: {width: 260}
-        Version: {width: 110, align: left}
+        Version: {width: 110}
         Flags: {width: 290}
         Found: {width: 105}
     context: *routes

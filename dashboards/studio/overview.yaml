@@ -141,7 +141,7 @@ visualizations:
     options:
       columnFormat:
         Server: {width: 190}
-        Version: {width: 130, align: left}
+        Version: {width: 130}
         Tools: {width: 70}
         Last listed: {width: 120}
         Drifted: {width: 75, rowBackgroundColors: '> table | seriesByName("Drifted") | rangeValue(drifted)'}

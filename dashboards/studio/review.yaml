@@ -176,7 +176,6 @@ visualizations:
       columnFormat:
         Action:
           width: 30
-          align: center
           rowColors: '> table | seriesByName("_decision") | matchValue(ink)'
           rowBackgroundColors: '> table | seriesByName("_decision") | matchValue(buttons)'
     context:
@@ -200,7 +199,7 @@ visualizations:
   recorded:
     type: splunk.table
     title: Last decision
-    description: Waits for a click.
+    description: What your last click recorded.
     dataSources: {primary: recorded}
     options: {headerVisibility: none}
 

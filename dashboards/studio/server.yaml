@@ -78,9 +78,6 @@ visualizations:
     title: Definitions
     description: Click one to read it, or to overrule a decision.
     dataSources: {primary: tools}
-    options:
-      columnFormat:
-        Version: {align: left}
     eventHandlers: *to_review
   exposure:
     type: splunk.table
@@ -99,7 +96,6 @@ visualizations:
       columnFormat:
         Route: *route
         Tool: {width: 160}
-        Version: {align: left}
         Reason: {width: 200}
     context: *routes
     eventHandlers: *to_review
