@@ -53,10 +53,10 @@ func TestVisible(t *testing.T) {
 func compare(kind baseline.Kind, before, after string) []string {
 	spl := `| makeresults | eval kind="tool", tool_name="t"`
 	if after != "" {
-		spl += ", new_text=" + literal(string(baseline.Parse(kind, []byte(after)).Text))
+		spl += ", new_text=" + literal(baseline.Parse(kind, []byte(after)).Text)
 	}
 	if before != "" {
-		spl += `, reference_sha256="a", old_text=` + literal(string(baseline.Parse(kind, []byte(before)).Text))
+		spl += `, reference_sha256="a", old_text=` + literal(baseline.Parse(kind, []byte(before)).Text)
 	}
 	var lines []string
 	for _, r := range must(newSplunk().Search(spl + " | `mcptap_compare` | where relevant=1")) {

@@ -116,6 +116,16 @@ step('approving clears the change, and neither typing nor a reload decides again
   assert.equal(await reason().inputValue(), 'Second thoughts');
 });
 
+step('the whole definition can be shown', async () => {
+  await open('review');
+  await row('bulk_offer', 'None is waiting').waitFor();
+  await screenshot('nothing-chosen');
+  await click('queue', 'silent_drift');
+  await page.getByText('What changed').click();
+  await page.getByRole('option', { name: 'Whole definitions' }).click();
+  await row('difference', /inputSchema\.required\[\].*path.*path/).waitFor();
+});
+
 // Each step starts where the last one ended, so the first failure ends the run.
 async function main() {
   const browser = await chromium.launch({ executablePath: execSync('command -v chromium').toString().trim() });
