@@ -154,6 +154,8 @@ func eventually(t testing.TB, what string, done func() bool) {
 // review works on the baseline topic as the command line does.
 func (f *fleet) review(work func(*review.Baseline, *store.Store)) {
 	f.t.Helper()
+	// A command starts without cached metadata.
+	f.topic.Close()
 	check(f.t, f.topic.Edit(f.t.Context(), "", func(st *store.Store) error {
 		b, err := review.Load(review.Options{Store: st, Now: time.Now()})
 		if err == nil {

@@ -37,7 +37,7 @@ func (s *Sensor) followTopic(ctx context.Context) error {
 	if s.opts.Mode == Recording {
 		return load(ctx)
 	}
-	starting, cancel := context.WithTimeout(ctx, topicStartWait)
+	starting, cancel := context.WithTimeout(s.hurry(ctx), topicStartWait)
 	defer cancel()
 	if err := load(starting); err != nil {
 		s.opts.Log.Error().Err(err).Msg("starting without the fleet's baseline, and trying again")
