@@ -9,6 +9,7 @@ import (
 
 	"mcptap/internal/capture/source"
 	"mcptap/internal/config"
+	"mcptap/internal/idle"
 	"mcptap/internal/sensor"
 )
 
@@ -69,7 +70,10 @@ func (a *app) run(ctx context.Context, op *operator, listen func() error) error 
 	}
 	op.attend(s)
 	a.log.Info().Str("source", a.cfg.Source.Interface+a.cfg.Source.VXLANListen).Str("state", dir).Msg("capturing")
+	listening, stop := context.WithCancel(ctx)
+	go idle.Trim(listening, func() uint64 { return s.Stats().Pipeline.Listings })
 	err = s.Listen(ctx, live)
+	stop()
 	op.attend(nil)
 	a.drain(ctx, s, drainTime)
 	if err != nil {

@@ -22,7 +22,6 @@ import (
 )
 
 const (
-	usualAddress = "127.0.0.1:9627"
 	// maxConnections bounds the memory that the listener's clients can take.
 	maxConnections = 512
 	patience       = 10 * time.Second
@@ -53,10 +52,12 @@ type Server struct {
 	// Metrics takes a command's own collectors.
 	Metrics *prometheus.Registry
 
-	cfg  Config
-	log  zerolog.Logger
-	mux  *http.ServeMux
-	http *http.Server
+	cfg Config
+	// usual is the address when cfg gives none.
+	usual string
+	log   zerolog.Logger
+	mux   *http.ServeMux
+	http  *http.Server
 
 	mu           sync.Mutex
 	stats        func() sensor.Stats
@@ -65,7 +66,7 @@ type Server struct {
 
 // New returns a server that does not listen yet.
 func New(cfg Config, version string, log zerolog.Logger) *Server {
-	s := &Server{Metrics: prometheus.NewRegistry(), cfg: cfg, log: log, mux: http.NewServeMux()}
+	s := &Server{Metrics: prometheus.NewRegistry(), cfg: cfg, usual: "127.0.0.1:9627", log: log, mux: http.NewServeMux()}
 	s.Metrics.MustRegister(
 		collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}), collector{s, version},
 	)
@@ -93,7 +94,7 @@ func (s *Server) Listen() error {
 	case s.cfg.off():
 		return nil
 	case s.cfg.Listen == "":
-		s.tryToServe(usualAddress)
+		s.tryToServe(s.usual)
 		return nil
 	}
 	address, err := s.serve(s.cfg.Listen)
