@@ -135,6 +135,7 @@ func (s *Server) place(byID map[string]*Change, id string, f *baseline.Finding) 
 		c.At = f.At
 	}
 	d.found = d.found || f.Verdict != baseline.Removed
+	d.paged = d.paged || f.Route == baseline.Page
 	c.Items = append(c.Items, Item{Finding: f, Definition: d})
 }
 

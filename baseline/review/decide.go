@@ -109,7 +109,7 @@ func (b *Baseline) Decide(r Request) (*Result, error) {
 				result.Ambiguous++
 			default:
 				decided[it.Definition] = true
-				result.add(it, &r, b.Now)
+				result.add(it.Definition, &r, b.Now)
 			}
 		}
 	}
@@ -141,8 +141,8 @@ func (b *Baseline) named(r Request) ([]*Change, error) {
 	return changes, nil
 }
 
-func (result *Result) add(it Item, r *Request, now time.Time) {
-	d, at := it.Definition, now.Truncate(time.Microsecond).UTC()
+func (result *Result) add(d *Definition, r *Request, now time.Time) {
+	at := now.Truncate(time.Microsecond).UTC()
 	// The latest decision stands, and the last one's clock may have been ahead.
 	if standing := d.Decision(); standing != nil && !at.After(standing.At) {
 		at = standing.At.Add(time.Microsecond)
@@ -151,7 +151,7 @@ func (result *Result) add(it Item, r *Request, now time.Time) {
 		Server: d.Server, ToolKey: d.ToolKey, Pin: d.Pin, Outcome: r.Outcome, By: r.By, At: at, Reason: r.Reason,
 	})
 	result.Decided = append(result.Decided, d)
-	if it.Route == baseline.Page {
+	if d.paged {
 		result.Paged++
 	}
 }

@@ -289,3 +289,11 @@ func TestTheRuleThatNamedAServerAppliesInReview(t *testing.T) {
 	tap.Check(err)
 	equal(t, b.Servers[0].Owner, "storage")
 }
+
+func TestApprovingAnUpgradeSaysThatPartOfItHasSincePaged(t *testing.T) {
+	tap := reviewtest.New(t)
+	tap.Serve("s", "1", tool("a"))
+	upgrade := tap.Serve("s", "2", tool("b"), reviewtest.Tool("added", ""))
+	tap.Serve("s", "1", tool("b"))
+	equal(t, tap.Decide(baseline.Approve, upgrade).Paged, 1)
+}

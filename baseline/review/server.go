@@ -53,6 +53,8 @@ type Definition struct {
 	tool   *Tool
 	// found is set once a change holds the definition, and superseded if an import brought it as mere history.
 	found, superseded bool
+	// paged is set if any change paged for it.
+	paged bool
 }
 
 // closeCall is too little time between two servings for the taps' clocks to overrule the last complete listing.
