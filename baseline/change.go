@@ -53,19 +53,22 @@ func ChangeID(server string, findings []Finding) string {
 func Gravest(findings []Finding) *Finding {
 	gravest := &findings[0]
 	for i := range findings {
-		if findings[i].Graver(gravest) {
+		if findings[i].Rank(gravest) < 0 {
 			gravest = &findings[i]
 		}
 	}
 	return gravest
 }
 
-// Graver reports whether the finding outranks another.
-func (f *Finding) Graver(other *Finding) bool {
-	if f.Route != other.Route {
-		return f.Route.Gravity() > other.Route.Gravity()
+// Rank compares findings so that the graver sorts first: by route, then verdict.
+func (f *Finding) Rank(other *Finding) int {
+	switch {
+	case f.Route != other.Route:
+		return other.Route.Gravity() - f.Route.Gravity()
+	case f.Verdict != other.Verdict:
+		return other.Verdict.Gravity() - f.Verdict.Gravity()
 	}
-	return f.Verdict.Gravity() > other.Verdict.Gravity()
+	return 0
 }
 
 // Reasons returns every reason that the findings give, sorted.

@@ -145,7 +145,7 @@ func (c *Change) order() {
 		if a.Definition != b.Definition {
 			return compareNames(a.Definition, b.Definition)
 		}
-		return cmp.Or(compareGravity(a, b), a.At.Compare(b.At))
+		return cmp.Or(a.Rank(b.Finding), a.At.Compare(b.At))
 	})
 	c.Items = slices.CompactFunc(c.Items, func(a, b Item) bool { return a.Definition == b.Definition })
 	drifted := slices.ContainsFunc(c.Items, func(it Item) bool { return it.Verdict.Drifted() })
@@ -153,7 +153,7 @@ func (c *Change) order() {
 		c.Items[i].Bystander = drifted && it.Verdict == baseline.NewServer
 	}
 	slices.SortStableFunc(c.Items, func(a, b Item) int {
-		return cmp.Or(trueFirst(a.Status() == Pending, b.Status() == Pending), compareGravity(a, b),
+		return cmp.Or(trueFirst(a.Status() == Pending, b.Status() == Pending), a.Rank(b.Finding),
 			trueFirst(len(a.Definition.Cues) > 0, len(b.Definition.Cues) > 0), trueFirst(len(a.WeakCues) > 0, len(b.WeakCues) > 0))
 	})
 }
@@ -205,13 +205,6 @@ func compareUrgency(a, b *Change) int {
 			a.At.Compare(b.At), cmp.Compare(a.ID, b.ID))
 	}
 	return cmp.Or(trueFirst(a.Status == Pending, b.Status == Pending), trueFirst(a.ServedAgain, b.ServedAgain), b.At.Compare(a.At), cmp.Compare(a.ID, b.ID))
-}
-
-func compareGravity(a, b Item) int {
-	if a.Route == b.Route && a.Verdict == b.Verdict {
-		return 0
-	}
-	return trueFirst(a.Graver(b.Finding), b.Graver(a.Finding))
 }
 
 func trueFirst(a, b bool) int {

@@ -160,13 +160,7 @@ func (p *Pipeline) drift(c *change) emitter.Event {
 func gravestFirst(findings []baseline.Finding) []baseline.Finding {
 	sorted := slices.Clone(findings)
 	slices.SortFunc(sorted, func(a, b baseline.Finding) int {
-		switch {
-		case a.Graver(&b):
-			return -1
-		case b.Graver(&a):
-			return 1
-		}
-		return cmp.Or(cmp.Compare(b.Kind, a.Kind), cmp.Compare(a.Name, b.Name), cmp.Compare(a.Pin, b.Pin))
+		return cmp.Or(a.Rank(&b), cmp.Compare(b.Kind, a.Kind), cmp.Compare(a.Name, b.Name), cmp.Compare(a.Pin, b.Pin))
 	})
 	seen := make(map[[2]string]bool, len(sorted))
 	return slices.DeleteFunc(sorted, func(f baseline.Finding) bool {
