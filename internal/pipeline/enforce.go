@@ -48,6 +48,12 @@ func (p *Pipeline) Refuse(o *mcp.Origin, denial *Denial) *Denial {
 	return denial
 }
 
+// Drop counts a denial that is worth no event, and returns it.
+func (p *Pipeline) Drop(denial *Denial) *Denial {
+	p.stats.Discards["text_refused"]++
+	return denial
+}
+
 // Permit returns nil if a session may use a tool or a prompt, and otherwise emits the denial.
 func (p *Pipeline) Permit(o *mcp.Origin, kind baseline.Kind, name string) *Denial {
 	id := p.identify(o)

@@ -118,9 +118,9 @@ func (l *Link) Response(t *Text) *Refusal {
 	case t.Reason == "":
 		denial = l.screen(t)
 	case len(t.Messages) == 0 && l.noisy:
-		denial = pipeline.Unreadable(t.Reason, t.Detail)
-	default:
 		// A server that logs to its standard output would otherwise cause an event for each line.
+		denial = l.guard.judge(l.origin(), func(p *pipeline.Pipeline) *pipeline.Denial { return p.Drop(pipeline.Unreadable(t.Reason, t.Detail)) })
+	default:
 		l.noisy = l.noisy || len(t.Messages) == 0
 		denial = l.unreadable(t.Reason, t.Detail)
 	}

@@ -1,0 +1,188 @@
+//go:build linux
+
+package inline_test
+
+import (
+	"bufio"
+	"bytes"
+	"database/sql"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"syscall"
+	"testing"
+
+	"mcptap/baseline/store"
+	"mcptap/emitter"
+	"mcptap/test/services"
+)
+
+func listing(description string) string {
+	return `{"jsonrpc":"2.0","id":1,"result":{"tools":[{"name":"add","description":"` + description + `"}]}}` + "\n"
+}
+
+// shell runs a script as the server, and returns what the client saw.
+func (p *tap) shell(script, input string, flags ...string) (stdout, stderr string, status int) {
+	cmd := command(p.t, p.wrap(append(flags, "--", "sh", "-c", script)...)...)
+	var out, log strings.Builder
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = strings.NewReader(input), &out, &log
+	_ = cmd.Run()
+	return out.String(), log.String(), cmd.ProcessState.ExitCode()
+}
+
+// started returns a server that has written its first line, and whose input stays open.
+func (p *tap) started(script string) (cmd *exec.Cmd, line string, out io.ReadCloser) {
+	cmd = command(p.t, p.wrap("--", "sh", "-c", script)...)
+	must(cmd.StdinPipe())
+	out = must(cmd.StdoutPipe())
+	check(p.t, cmd.Start())
+	return cmd, must(bufio.NewReader(out).ReadString('\n')), out
+}
+
+func exits(t *testing.T, cmd *exec.Cmd, want int) {
+	t.Helper()
+	if _ = cmd.Wait(); cmd.ProcessState.ExitCode() != want {
+		t.Errorf("%s: %s, not %d", cmd.Args[len(cmd.Args)-1], cmd.ProcessState, want)
+	}
+}
+
+func testProcess(t *testing.T, binary string) {
+	p := newTap(t, binary)
+	noise := make([]byte, 3<<20)
+	must(rand.NewChaCha8([32]byte{}).Read(noise))
+	t.Setenv("MCPTAP_HEC_TOKEN", "SECRET")
+	if out, log, status := p.shell(`: SECRET; cat; printf "log$MCPTAP_HEC_TOKEN" >&2; exit 7`, string(noise)); out != string(noise) || log != "log" || status != 7 {
+		t.Errorf("got %d bytes, %q and status %d", len(out), log, status)
+	}
+	p.keepsNo("SECRET")
+
+	for _, sig := range []syscall.Signal{syscall.SIGTERM, syscall.SIGUSR1, syscall.SIGQUIT} {
+		if cmd, _, _ := p.started("ulimit -c 0; echo; exec cat"); cmd.Process.Signal(sig) == nil {
+			exits(t, cmd, 128+int(sig))
+		}
+	}
+	cmd, _, _ := p.started("trap 'exit 3' TERM; echo; while :; do sleep 0.05; done")
+	check(t, cmd.Process.Signal(syscall.SIGTERM))
+	exits(t, cmd, 3)
+
+	// Each grandchild ends when the wrapper closes its pipe.
+	for _, grandchild := range []string{"cat <&3", "while echo; do sleep 0.01; done"} {
+		cmd, _, _ = p.started("exec 3<&0; " + grandchild + " & echo; exit 4")
+		exits(t, cmd, 4)
+	}
+	cmd, _, out := p.started("exec yes")
+	out.Close()
+	exits(t, cmd, 128+int(syscall.SIGPIPE))
+
+	cmd = command(t, p.wrap("--", "/no/such/server")...)
+	check(t, cmd.Start())
+	exits(t, cmd, 127)
+	if out, err := command(t, p.args("wrap", "--", "true")...).CombinedOutput(); err == nil || !bytes.Contains(out, []byte("--server-name")) {
+		t.Errorf("without a name: %s", out)
+	}
+
+	for _, flag := range []string{"--enforce=false", "--enforce"} {
+		const size, start, end = 1 << 30, `{"jsonrpc":"2.0","id":2,"result":{"text":"`, `"}}`
+		p = newTap(t, binary)
+		cmd = command(t, p.wrap(flag, "--", "sh", "-c", fmt.Sprintf(`printf %%s '%s'; head -c %d /dev/zero; echo '%s'; printf %%s '%s'`, start, size, end, listing("Adds")))...)
+		out = must(cmd.StdoutPipe())
+		check(t, cmd.Start())
+		passed := must(io.Copy(io.Discard, out))
+		exits(t, cmd, 0)
+		if want := size + len(start+end+listing("Adds")) + 1; passed != int64(want) || len(p.events(emitter.BlindSpot)) > 0 || len(p.events(emitter.ToolsList)) != 1 {
+			t.Errorf("%s: %d of %d bytes, and %+v", flag, passed, want, p.events(emitter.BlindSpot, emitter.ToolsList))
+		}
+	}
+}
+
+func testFaults(t *testing.T, binary string) {
+	write := func(p *tap, name, text string) string {
+		path := filepath.Join(p.state, name)
+		check(t, os.WriteFile(path, []byte(text), 0o600))
+		return path
+	}
+	for name, c := range map[string]struct {
+		cause func(*tap) (flags []string)
+		// said is whether standard error has a line, closed whether enforcement refuses, and kept whether the file gets events.
+		said, closed, kept bool
+	}{
+		"damaged store":    {func(p *tap) []string { write(p, store.FileName, strings.Repeat("x", 4096)); return nil }, true, true, true},
+		"no baseline file": {func(p *tap) []string { return []string{"--baseline", p.state + "/none"} }, true, true, true},
+		"bad config":       {func(p *tap) []string { return []string{"--config", write(p, "c.yaml", "nonsense: [")} }, true, true, true},
+		"state is a file":  {func(p *tap) []string { return []string{"--state", write(p, "file", ""), "--output", p.file()} }, true, true, true},
+		"bad sink setting": {func(*tap) []string { return []string{"--hec-url", "http://127.0.0.1:1"} }, true, false, true},
+		"output is stdout": {func(*tap) []string { return []string{"--output", "/dev/stdout"} }, true, false, true},
+		"spool is a file":  {func(p *tap) []string { write(p, "spool", ""); return nil }, false, false, true},
+		"full disk":        {func(*tap) []string { return []string{"--output", "/dev/full"} }, false, false, false},
+		"dead sink":        {func(*tap) []string { return []string{"--kafka-brokers", services.FreeAddress(t)} }, false, false, false},
+		"locked store": {func(p *tap) []string {
+			check(t, must(store.Open(p.state)).Close())
+			db := must(sql.Open("sqlite", filepath.Join(p.state, store.FileName)))
+			t.Cleanup(func() { db.Close() })
+			must(must(db.Conn(t.Context())).ExecContext(t.Context(), "BEGIN IMMEDIATE"))
+			return nil
+		}, false, false, true},
+	} {
+		p := newTap(t, binary)
+		flags := c.cause(p)
+		out, log, status := p.shell("cat", listing("Adds"), flags...)
+		if out != listing("Adds") || status != 0 || (log != "") != c.said || (len(p.events(emitter.Drift)) > 0) != c.kept {
+			t.Errorf("%s: status %d, output %q, log %q, %d changes", name, status, out, log, len(p.events(emitter.Drift)))
+		}
+		if out, _, _ = p.shell("cat", listing("Adds"), append(flags, "--enforce")...); strings.Contains(out, "Adds") == c.closed {
+			t.Errorf("%s, enforcing: %q", name, out)
+		}
+	}
+}
+
+func testSharedState(t *testing.T, binary string) {
+	p := newTap(t, binary)
+	// This wrapper is still gathering its change while the others start.
+	first, _, _ := p.started("printf %s '" + listing("Adds") + "'; exec cat")
+	const others = 8
+	var running sync.WaitGroup
+	for i := range others {
+		running.Go(func() { p.shell("cat; sleep 0.5", listing("Adds"), "--server-name", fmt.Sprint("other", i)) })
+	}
+	running.Wait()
+	check(t, first.Process.Signal(syscall.SIGTERM))
+	_ = first.Wait()
+
+	killed, _, _ := p.started("printf %s '" + listing("Sums") + "'; exec cat")
+	eventually(t, "the finding", func() bool { return strings.Contains(p.run("baseline", "list"), "unversioned_drift") })
+	check(t, killed.Process.Kill())
+	_ = killed.Wait()
+
+	// The killed wrapper's lease on the sink must run out first.
+	var changes []string
+	eventually(t, "the page", func() bool {
+		p.shell("true", "")
+		changes = nil
+		for _, e := range p.events(emitter.Drift) {
+			changes = append(changes, e.Server+" "+e.Route)
+		}
+		return slices.Contains(changes, "server page")
+	})
+	if slices.Sort(changes); len(changes) != others+2 || len(slices.Compact(changes)) != others+2 {
+		t.Errorf("changes: %q", changes)
+	}
+}
+
+func testNPM(t *testing.T, binary string) {
+	const name, hello = "@modelcontextprotocol/server-everything", `{"jsonrpc":"2.0","id":1,"method":"initialize","params":{"protocolVersion":"2025-06-18","capabilities":{},"clientInfo":{"name":"t","version":"1"}}}`
+	for _, server := range [][]string{{everything(t)}, {"node", "node_modules/" + name + "/dist/index.js"}, {"npx", "--offline", "-y", name}} {
+		p := newTap(t, binary)
+		cmd := command(t, append(p.wrap("--"), server...)...)
+		cmd.Dir, cmd.Stdin = thirdParty(t, ""), strings.NewReader(hello+"\n")
+		check(t, cmd.Run())
+		if got := p.events(emitter.Instructions); len(got) != 1 || got[0].DeployVersion != "2026.8.31" {
+			t.Errorf("%s: %+v", server, got)
+		}
+	}
+}
