@@ -55,7 +55,6 @@ spec:
             - {name: MCPTAP_DEPLOY_VERSION, value: *server-image}
             - {name: MCPTAP_HEC_URL, value: "https://splunk.example:8088"}
             - {name: MCPTAP_HEC_TOKEN_FILE, value: /etc/mcptap/hec/token}
-            - {name: GOMEMLIMIT, value: 384MiB}
             - name: POD_IP
               valueFrom: {fieldRef: {fieldPath: status.podIP}}
             - name: POD_NAMESPACE

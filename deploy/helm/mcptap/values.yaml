@@ -39,5 +39,3 @@ receiver:
   resources:
     requests: {cpu: 250m, memory: 256Mi}
     limits: {memory: 1Gi}
-  # Three quarters of the memory limit.
-  goMemLimit: 768MiB

@@ -31,7 +31,6 @@ spec:
             - {name: admin, containerPort: 9627}
           resources: {{ toJson $receiver.resources }}
           {{- include "mcptap.container" . | nindent 10 }}
-            - {name: GOMEMLIMIT, value: {{ quote $receiver.goMemLimit }} }
   volumeClaimTemplates:
     - metadata:
         name: state

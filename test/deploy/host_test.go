@@ -1,0 +1,224 @@
+//go:build linux
+
+// Package deploy_test runs mcptap as it is deployed, in network namespaces that have no way out.
+package deploy_test
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"mcptap/test/services"
+)
+
+// host is a network namespace, held by a thread that does nothing else.
+type host struct {
+	t      testing.TB
+	thread int
+	work   chan func()
+	client *http.Client
+}
+
+func newHost(t testing.TB) *host {
+	t.Helper()
+	h := &host{t: t, work: make(chan func())}
+	go func() {
+		// The thread stays locked, and so ends with the goroutine.
+		runtime.LockOSThread()
+		for f := range h.work {
+			f()
+		}
+	}()
+	t.Cleanup(func() { close(h.work) })
+	var err error
+	if h.do(func() { h.thread, err = syscall.Gettid(), syscall.Unshare(syscall.CLONE_NEWNET) }); err != nil {
+		services.Missing(t, "a network namespace needs root: "+err.Error())
+	}
+	h.run("ip", "link", "set", "lo", "up")
+	h.client = &http.Client{Timeout: 30 * time.Second, Transport: &http.Transport{
+		DisableKeepAlives: true,
+		DialContext: func(_ context.Context, network, address string) (conn net.Conn, err error) {
+			h.do(func() { conn, err = net.DialTimeout(network, address, 5*time.Second) })
+			return conn, err
+		},
+	}}
+	return h
+}
+
+// privateMounts keeps what is mounted from now on away from the rest of the machine.
+func (h *host) privateMounts() {
+	var err error
+	h.do(func() { err = syscall.Unshare(syscall.CLONE_NEWNS) })
+	check(h.t, err)
+	h.run("mount", "--make-rprivate", "/")
+}
+
+// do runs f in the namespace, where the sockets and processes that it makes stay.
+func (h *host) do(f func()) {
+	done := make(chan struct{})
+	h.work <- func() { defer close(done); f() }
+	<-done
+}
+
+func (h *host) run(args ...string) (out string) {
+	h.t.Helper()
+	var err error
+	h.do(func() { out, err = output(exec.Command(args[0], args[1:]...)) })
+	check(h.t, err)
+	return out
+}
+
+// attach makes another host on a cable to this one, and returns it with its address.
+func (h *host) attach(n int) (*host, string) {
+	other, cable, network := newHost(h.t), fmt.Sprint("veth", n), fmt.Sprintf("10.0.%d.", n)
+	h.run("ip", "link", "add", cable, "up", "type", "veth", "peer", "name", "eth0", "netns", strconv.Itoa(other.thread))
+	h.run("ip", "address", "add", network+"1/24", "dev", cable)
+	other.run("ip", "address", "add", network+"2/24", "dev", "eth0")
+	other.run("ip", "link", "set", "eth0", "up")
+	return other, network + "2"
+}
+
+func (h *host) serve(address string, handler http.Handler) {
+	h.t.Helper()
+	var listener net.Listener
+	var err error
+	h.do(func() { listener, err = net.Listen("tcp", address) })
+	check(h.t, err)
+	server := &http.Server{Handler: handler}
+	go func() { _ = server.Serve(listener) }()
+	h.t.Cleanup(func() { _ = server.Close() })
+}
+
+// get returns the status, or zero if there was no answer, and the body.
+func (h *host) get(url string) (int, string) {
+	res, err := h.client.Get(url)
+	if err != nil {
+		return 0, err.Error()
+	}
+	defer res.Body.Close()
+	body, _ := io.ReadAll(res.Body)
+	return res.StatusCode, string(body)
+}
+
+// await polls until the URL answers with the status and a body that holds the text.
+func (h *host) await(url string, status int, text string) {
+	h.t.Helper()
+	eventually(h.t, func() error {
+		if got, body := h.get(url); got != status || !strings.Contains(body, text) {
+			return fmt.Errorf("%s: want %d and %q, got %d: %s", url, status, text, got, body)
+		}
+		return nil
+	})
+}
+
+type process struct {
+	*exec.Cmd
+	t       testing.TB
+	logPath string
+	exited  chan struct{}
+}
+
+// start runs a command until the test ends, and shows its log if the test fails.
+func (h *host) start(env []string, args ...string) *process {
+	h.t.Helper()
+	p := &process{exec.Command(args[0], args[1:]...), h.t, filepath.Join(h.t.TempDir(), "log"), make(chan struct{})}
+	log, err := os.Create(p.logPath)
+	check(h.t, err)
+	defer log.Close()
+	p.Dir, p.Env, p.Stderr = "/", append(env, "PATH="+os.Getenv("PATH")), log
+	h.do(func() { err = p.Start() })
+	check(h.t, err)
+	go func() { _ = p.Wait(); close(p.exited) }()
+	h.t.Cleanup(func() {
+		_ = p.Process.Kill()
+		if <-p.exited; h.t.Failed() {
+			h.t.Logf("%s:\n%s", args, p.log())
+		}
+	})
+	return p
+}
+
+func (p *process) log() string { return read(p.t, p.logPath) }
+
+func (p *process) awaitLog(text string) {
+	p.t.Helper()
+	eventually(p.t, func() error {
+		if !strings.Contains(p.log(), text) {
+			return fmt.Errorf("the log lacks %q", text)
+		}
+		return nil
+	})
+}
+
+func (p *process) stop() {
+	p.t.Helper()
+	check(p.t, p.Process.Signal(syscall.SIGTERM))
+	if <-p.exited; !p.ProcessState.Success() {
+		p.t.Fatalf("after SIGTERM: %v", p.ProcessState)
+	}
+}
+
+// unprivileged is the start of a command that runs as the image's user, with no capability but those in the list.
+func unprivileged(capabilities string, options ...string) []string {
+	return append([]string{"setpriv", "--reuid=65532", "--regid=65532", "--clear-groups", "--bounding-set=-all" + capabilities}, options...)
+}
+
+// openDir returns a directory that any user can reach and write, as an emptyDir is.
+func openDir(t testing.TB) string {
+	t.Helper()
+	dir := t.TempDir()
+	check(t, os.Chmod(filepath.Dir(dir), 0o755))
+	check(t, os.Chmod(dir, 0o777))
+	return dir
+}
+
+func eventually(t testing.TB, try func() error) {
+	t.Helper()
+	deadline := time.Now().Add(90 * time.Second)
+	for err := try(); err != nil; err = try() {
+		if time.Now().After(deadline) {
+			t.Fatal(err)
+		}
+		time.Sleep(50 * time.Millisecond)
+	}
+}
+
+func output(cmd *exec.Cmd) (string, error) {
+	var errs strings.Builder
+	cmd.Stderr = &errs
+	out, err := cmd.Output()
+	if err != nil {
+		err = fmt.Errorf("%s: %w\n%s%s", cmd, err, out, &errs)
+	}
+	return string(out), err
+}
+
+func read(t testing.TB, path string) string {
+	t.Helper()
+	data, err := os.ReadFile(path)
+	check(t, err)
+	return string(data)
+}
+
+func write(t testing.TB, path, text string) {
+	t.Helper()
+	check(t, os.WriteFile(path, []byte(text), 0o644))
+}
+
+func check(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
