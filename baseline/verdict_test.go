@@ -113,8 +113,9 @@ func TestAnEarlierClockCannotUnseatAReference(t *testing.T) {
 }
 
 func TestDeployVersion(t *testing.T) {
+	const padded = " Latest\n"
 	for given, want := range map[string]string{
-		"latest": "", " Latest\n": "", "ghcr.io/acme/files:latest": "", "pkg@latest": "",
+		"latest": "", padded: "", "ghcr.io/acme/files:latest": "", "pkg@latest": "",
 		"1.2.3": "1.2.3", "files:latest@sha256:ab": "files:latest@sha256:ab", "latest-2": "latest-2",
 	} {
 		if got := baseline.DeployVersion(given); got != want {

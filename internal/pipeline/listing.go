@@ -145,12 +145,13 @@ func (p *Pipeline) chain(s *serving, first string) *chain {
 
 func (p *Pipeline) extend(s *serving, l *mcp.Listing, c *chain, entries []baseline.Entry) {
 	c.spoilt = c.spoilt || s.ambiguous || s.page.fault != ""
-	if len(c.entries)+len(entries) > p.cfg.MaxTools {
+	switch {
+	case len(c.entries)+len(entries) > p.cfg.MaxTools:
 		p.BlindSpot(&mcp.BlindSpot{Origin: l.Origin, Reason: capture.OverLimit, Detail: tooManyTools})
 		c.spoilt = true
-	} else if c.entries == nil {
+	case c.entries == nil:
 		c.entries = slices.Clip(entries)
-	} else {
+	default:
 		c.entries = append(c.entries, entries...)
 	}
 	key := chainKey{s.id.name, l.Chain, s.kind}

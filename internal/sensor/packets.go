@@ -22,7 +22,7 @@ func (s *Sensor) Read(ctx context.Context, files source.Files) error {
 		err := files.Run(ctx, consumer{s, cancel})
 		if s.Delivery.Err() != nil {
 			// Close has the sinks' reasons.
-			return nil
+			err = nil
 		}
 		return err
 	})
