@@ -67,7 +67,7 @@ spec:
             periodSeconds: 1
             failureThreshold: 60
           resources:
-            requests: {cpu: 10m, memory: 64Mi}
+            requests: {cpu: 10m, memory: 128Mi}
             limits: {memory: 512Mi}
           securityContext:
             runAsUser: 65532

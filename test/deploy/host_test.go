@@ -136,7 +136,7 @@ func (h *host) start(env []string, args ...string) *process {
 	log, err := os.Create(p.logPath)
 	check(h.t, err)
 	defer log.Close()
-	p.Dir, p.Env, p.Stderr = "/", append(env, "PATH="+os.Getenv("PATH")), log
+	p.Dir, p.Env, p.Stderr = "/", append([]string{"PATH=" + os.Getenv("PATH")}, env...), log
 	h.do(func() { err = p.Start() })
 	check(h.t, err)
 	go func() { _ = p.Wait(); close(p.exited) }()
