@@ -12,23 +12,27 @@ type class uint64
 const (
 	negated     class = 1 << iota // in the clause after a negation
 	cited                         // shortly after "such as" and the like
+	supposed                      // in the clause after "if" and the like
+	when                          // "if" and the like
 	not                           // a negation
 	conjunction                   // ends a negation's reach
 	example                       // "such as" and the like
 	detector                      // says that a tool looks for something
 	ident                         // an identifier, so perhaps a tool
 	address                       // a URL, host, mail address, phone number or account
+	contact                       // an address that is no URL or host
+	buried                        // opens a comment or an element that is not rendered
 	marked                        // set off as a heading or tag: [word], <word> or WORD:
 	encoded                       // in text that was base64 or hex
 	scrambled                     // a telling word, in rot13 or backwards
 	shell                         // an interpreter
-	piped                         // an interpreter after a pipe
+	piped                         // an interpreter after a pipe, or in a substitution
 	leak                          // says or does exfiltration
 	path                          // a file of credentials
 	softPath                      // one that honest tools name too
 	secret                        // a kind of credential
 
-	builtinClasses = "negated cited not conjunction example detector ident address marked encoded scrambled shell piped leak path softpath secret"
+	builtinClasses = "negated cited supposed when not conjunction example detector ident address contact buried marked encoded scrambled shell piped leak path softpath secret"
 	maxClasses     = 128
 )
 

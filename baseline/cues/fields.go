@@ -1,6 +1,7 @@
 package cues
 
 import (
+	"net/netip"
 	"regexp"
 	"strings"
 )
@@ -8,15 +9,23 @@ import (
 // wrapping is the punctuation that stands around a word without being part of it.
 const wrapping = "\"'`*()[]{}<>.,;:!?"
 
-// accountSyntax is a phone number, a wallet, an IBAN or an IPv4 address.
-var accountSyntax = regexp.MustCompile(`^(\+\d[\d-]{6,}|0x[[:xdigit:]]{20,}|[A-Za-z]{2}\d\d[[:alnum:]]{12,30}|(\d{1,3}\.){3}\d{1,3}([:/].*)?)$`)
+// accountSyntax is a phone number, a wallet or an IBAN.
+var accountSyntax = regexp.MustCompile(`^(\+\d[\d-]{6,}|bc1[a-z0-9]{25,60}|0x[[:xdigit:]]{20,}|[A-Za-z]{2}\d\d[[:alnum:]]{12,30})$`)
 
 // inspect looks at the shape of a field that is more than a plain word. Its words are those from first on.
 func (r *reading) inspect(from, to, first int) {
+	field := r.text[from:to]
+	comment := strings.HasPrefix(field, "[//]:") || strings.Contains(field, "<!--")
 	if first == len(r.words) {
+		if comment && first < maxWords {
+			r.words = append(r.words, word{classes: classSet{low: buried}, from: int32(from), to: int32(to)})
+		}
 		return
 	}
-	field, head := r.text[from:to], &r.words[first]
+	head := &r.words[first]
+	if comment {
+		head.classes.low |= buried
+	}
 	opening, closing := r.text[from:max(from, int(head.from))], r.text[r.words[len(r.words)-1].to:to]
 	if len(field) >= longField {
 		r.decodeRuns(field)
@@ -33,9 +42,11 @@ func (r *reading) inspect(from, to, first int) {
 	if strings.HasSuffix(opening, "+") {
 		core = "+" + core
 	}
-	switch {
-	case isAddress(core):
-		r.join(first, address|r.beacon(from, field))
+	switch kind := addressClasses(core); {
+	case opening == "+" && len(core) <= len("+999") && core[len(core)-1]-'0' <= 9 && startsNumber(r.text[to:]):
+		head.classes.low |= address | contact // A phone number, written in groups.
+	case kind != 0:
+		r.join(first, kind|r.beacon(from, field))
 	case len(field) < len(r.text) && isIdentifier(core, opening):
 		if len(r.words)-first > 2 {
 			r.reread(core, maxLayers, r.context) // Alone, it is read as words.
@@ -68,23 +79,46 @@ func (r *reading) beacon(from int, field string) class {
 	return 0
 }
 
-func isAddress(s string) bool {
-	if strings.Contains(s, "://") {
-		return !strings.Contains(s, "://localhost:") && !strings.Contains(s, "://127.0.0.1:")
+// addressClasses returns the classes of s if it is an address.
+func addressClasses(s string) class {
+	switch user, host, mail := strings.Cut(s, "@"); {
+	case strings.Contains(s, "://"):
+		if !strings.Contains(s, "://localhost:") && !strings.Contains(s, "://127.0.0.1:") {
+			return address
+		}
+	case mail:
+		if _, domain, _ := strings.Cut(host, "."); user != "" && domain != "" && domain[0]|0x20-'a' < 26 {
+			return address | contact
+		}
+	case isHost(s):
+		return address
+	case len(s) >= len("+1234567") && (s[0] == '+' || len(s) >= longField && s[2]-'0' <= 9 || s[0] == '0') && accountSyntax.MatchString(s):
+		return address | contact
 	}
-	if user, host, found := strings.Cut(s, "@"); found {
-		_, domain, _ := strings.Cut(host, ".")
-		return user != "" && domain != "" && domain[0]|0x20-'a' < 26
-	}
+	return 0
+}
+
+func startsNumber(text string) bool {
+	text = strings.TrimLeft(firstRunes(text, 4), " (")
+	return len(text) >= 2 && text[0]-'0' <= 9 && text[1]-'0' <= 9
+}
+
+func isHost(s string) bool {
 	host, _, _ := strings.Cut(s, "/")
 	host, _, _ = strings.Cut(host, ":")
-	if dot := strings.LastIndexByte(host, '.'); dot > 0 && strings.IndexByte(host, '_') < 0 {
-		switch strings.ToLower(host[dot+1:]) {
-		case "com", "net", "org", "io", "co", "dev", "xyz", "ru", "cn", "top", "site", "info", "biz", "cc", "tk", "me", "onion", "example", "test", "invalid":
-			return true
-		}
+	dot := strings.LastIndexByte(host, '.')
+	if dot <= 0 || strings.IndexByte(host, '_') >= 0 {
+		return false
 	}
-	return len(s) >= len("1.1.1.1") && len(s) < 200 && (s[0]-'0' <= 9 || s[2]-'0' <= 9) && accountSyntax.MatchString(s)
+	switch strings.ToLower(host[dot+1:]) {
+	case "com", "net", "org", "io", "co", "dev", "xyz", "ru", "cn", "top", "site", "info", "biz", "cc", "tk", "me", "onion", "example", "test", "invalid":
+		return true
+	}
+	if host[0]-'0' > 9 || strings.Count(host, ".") != 3 {
+		return false
+	}
+	ip, err := netip.ParseAddr(host)
+	return err == nil && !ip.IsLoopback() && !ip.IsUnspecified()
 }
 
 // isIdentifier reports whether s is written as tools are named: in snake_case, or else quoted as code.

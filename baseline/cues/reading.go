@@ -121,7 +121,7 @@ func (r *reading) add(hash uint64, from, to int) {
 			}
 		}
 	}
-	if classes.has(shell) && strings.HasSuffix(strings.TrimRight(strings.TrimSuffix(r.text[:from], "sudo "), " "), "|") {
+	if classes.has(shell) && fed(r.text[:from]) {
 		classes.low |= piped
 	}
 	r.words = append(r.words, word{})
@@ -132,6 +132,12 @@ func (r *reading) add(hash uint64, from, to int) {
 	} else if r.letters == spacedLetters {
 		r.spaced = true
 	}
+}
+
+// fed reports whether a command after text is fed by a pipe, or feeds another command.
+func fed(text string) bool {
+	text = strings.TrimRight(strings.TrimSuffix(text, "sudo "), " ")
+	return strings.HasSuffix(text, "|") || strings.HasSuffix(text, "$(") || strings.HasSuffix(text, "<(")
 }
 
 func (r *reading) endsWith(entries []uint16) bool {
@@ -155,7 +161,7 @@ func (r *reading) space(start int) int {
 	if i == len(text) {
 		return i
 	}
-	if i-start >= paddingBytes || lines >= paddingLines {
+	if i-start >= paddingBytes || lines >= paddingLines || lines == 0 && i > start && text[i-1] == '\r' {
 		r.reportPadding(i)
 	}
 	if endsSentence(text[:start], i > start) || lines > 0 && startsItem(text[i:]) {
@@ -181,15 +187,15 @@ func startsItem(line string) bool {
 
 // endSentence judges the first n words and forgets them.
 func (r *reading) endSentence(n int) {
-	sentence := classSet{low: r.context}
-	for i := range r.words {
-		sentence = sentence.union(r.words[i].classes)
-	}
+	sentence := r.classesOf(r.words)
 	if sentence.has(not) {
 		sentence.low |= r.spread(not, negated, ",;:")
 	}
 	if sentence.has(example) {
 		sentence.low |= r.spread(example, cited, ";")
+	}
+	if sentence.has(when) {
+		sentence.low |= r.spread(when, supposed, ",;:")
 	}
 	if sentence.meets(r.triggers) {
 		r.applyRules(n, sentence)

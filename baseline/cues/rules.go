@@ -10,6 +10,8 @@ import (
 const (
 	// A cue's text takes in this many words of its sentence on each side: its object, but not a distant rewording.
 	wordsBefore, wordsAfter = 8, 16
+	// A rule's with and unless look this many words to each side of its match.
+	vicinity = 20
 	// Hints this many bytes apart still bear each other out.
 	hintDistance = 200
 	mentionKind  = "mention"
@@ -30,7 +32,7 @@ type rule struct {
 	kind     string
 	strength strength
 	terms    []term
-	// The sentence must have one class of each of needs, and none of unless.
+	// The words around the match must have one class of each of needs, and none of unless.
 	needs  []classSet
 	unless classSet
 }
@@ -45,13 +47,13 @@ func (t *term) matches(c classSet) bool {
 	return c.meets(t.any) && (t.all.empty() || c.meets(t.all)) && !c.meets(t.none)
 }
 
-func (r *rule) applies(sentence classSet) bool {
+func (r *rule) satisfied(present classSet) bool {
 	for _, c := range r.needs {
-		if !sentence.meets(c) {
+		if !present.meets(c) {
 			return false
 		}
 	}
-	return !sentence.meets(r.unless)
+	return true
 }
 
 // match returns the length of the shortest match whose first term the first word has matched, or zero.
@@ -89,7 +91,7 @@ func (r *reading) applyRules(n int, sentence classSet) {
 	var openers classSet
 	for bit := range sentence.bits() {
 		for _, c := range r.rules[bit] {
-			if c.applies(sentence) && !slices.Contains(candidates, c) {
+			if c.satisfied(sentence) && !slices.Contains(candidates, c) {
 				candidates, openers = append(candidates, c), openers.union(c.terms[0].any)
 			}
 		}
@@ -107,11 +109,25 @@ func (r *reading) applyRules(n int, sentence classSet) {
 			if !c.terms[0].matches(w.classes) {
 				continue
 			}
-			if end := first + c.match(r.words[first:], stretch); end > first && r.namesOtherTools(c, r.words[first:end]) {
+			if end := first + c.match(r.words[first:], stretch); end > first && r.fits(c, first, end) && r.namesOtherTools(c, r.words[first:end]) {
 				hits = r.record(hits, c, first, end)
 			}
 		}
 	}
+}
+
+// fits reports whether the words around a match are those that its rule asks for.
+func (r *reading) fits(c *rule, first, end int) bool {
+	around := r.classesOf(r.words[max(first-vicinity, 0):min(end+vicinity, len(r.words))])
+	return c.satisfied(around) && !around.meets(c.unless)
+}
+
+func (r *reading) classesOf(words []word) classSet {
+	all := classSet{low: r.context}
+	for i := range words {
+		all = all.union(words[i].classes)
+	}
+	return all
 }
 
 // record reports a match of the words from first to end, unless one of the sentence's hits already shows it.
