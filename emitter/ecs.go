@@ -12,12 +12,14 @@ const (
 	Dataset = "mcptap.events"
 	// ECSVersion is the release of the Elastic Common Schema that documents follow.
 	ECSVersion = "9.4.0"
+	// Dev is the environment whose events always have an index or a data stream of their own.
+	Dev = "dev"
 )
 
 // Namespace returns the data stream namespace of an event with this environment.
 func Namespace(environment, configured string) string {
-	if environment == "dev" {
-		return "dev"
+	if environment == Dev {
+		return Dev
 	}
 	return configured
 }

@@ -3,16 +3,23 @@ package hec
 import (
 	"cmp"
 	"fmt"
+	"maps"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"mcptap/emitter"
 	"mcptap/sinks"
 )
 
-const defaultIndex = "mcp"
+const (
+	defaultIndex = "mcp"
+	// maxIndexes bounds the queues and connections, of which each index has its own.
+	maxIndexes = 32
+)
 
 // Config says how to reach the HTTP Event Collector.
 type Config struct {
@@ -38,6 +45,15 @@ func DefaultConfig() Config {
 // Files lists the files that New reads, some of them unset.
 func (c Config) Files() []string { return []string{c.TokenFile, c.CAFile, c.CertFile, c.KeyFile} }
 
+// Environments lists those that have an index of their own, and is empty for settings that New refuses.
+func (c Config) Environments() []string {
+	v, err := NewEnvelope(c)
+	if err != nil {
+		return nil
+	}
+	return slices.Sorted(maps.Keys(v.byEnvironment))
+}
+
 // Envelope wraps events in HEC's metadata.
 type Envelope struct {
 	index         string
@@ -46,7 +62,10 @@ type Envelope struct {
 
 // NewEnvelope uses only the configuration's indexes.
 func NewEnvelope(cfg Config) (*Envelope, error) {
-	v := &Envelope{cfg.Index, map[string]string{"dev": cmp.Or(cfg.Index, defaultIndex) + "_dev"}}
+	if len(cfg.Indexes) > maxIndexes {
+		return nil, fmt.Errorf("--hec-environment-index takes at most %d", maxIndexes)
+	}
+	v := &Envelope{cfg.Index, map[string]string{emitter.Dev: cmp.Or(cfg.Index, defaultIndex) + "_dev"}}
 	for _, pair := range cfg.Indexes {
 		environment, index, _ := strings.Cut(pair, "=")
 		if environment, index = strings.TrimSpace(environment), strings.TrimSpace(index); environment == "" || index == "" {

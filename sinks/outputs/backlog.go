@@ -8,12 +8,12 @@ import (
 )
 
 // sinkSet has a bit for each courier.
-type sinkSet uint8
+type sinkSet uint64
 
 // batch stays in memory while a sink has neither acknowledged it nor had it stored.
 type batch struct {
 	*spool.Batch
-	// before is the number of events appended before this batch's.
+	// before is the number of events appended before this batch's, and before those of the batches that were open with it.
 	before uint64
 	// owed are the sinks that wait for it, and busy those for which it is being stored or sent right now.
 	owed, busy sinkSet
@@ -21,7 +21,8 @@ type batch struct {
 
 // backlog is the events in memory. Delivery's lock guards it.
 type backlog struct {
-	open   *batch
+	// open has a batch for each set of couriers. They are sealed together, which keeps sealed in the order of before.
+	open   []*batch
 	sealed []*batch
 	size   int
 	spare  sync.Pool
@@ -31,17 +32,28 @@ type backlog struct {
 	firstLost uint64
 }
 
-func (l *backlog) newBatch() *batch {
+// openFor returns the batch that takes new events for these sinks.
+func (l *backlog) openFor(owed sinkSet) *batch {
+	before := l.appended
+	for _, b := range l.open {
+		if before = b.before; b.owed == owed {
+			return b
+		}
+	}
 	buffer, ok := l.spare.Get().(*spool.Batch)
 	if !ok {
 		buffer = &spool.Batch{}
 	}
-	return &batch{Batch: buffer, before: l.appended}
+	b := &batch{Batch: buffer, before: before, owed: owed}
+	l.open = append(l.open, b)
+	return b
 }
 
-func (l *backlog) push(owed sinkSet) {
-	l.open.owed = owed
-	l.sealed, l.size, l.open = append(l.sealed, l.open), l.size+l.open.Size(), nil
+func (l *backlog) push() {
+	for _, b := range l.open {
+		l.size += b.Size()
+	}
+	l.sealed, l.open = append(l.sealed, l.open...), nil
 }
 
 // claim marks as busy the oldest batches that a sink is owed. It claims just the previous ones if they are still the oldest.
@@ -85,13 +97,12 @@ func (l *backlog) abandon(sink sinkSet) (events uint64) {
 
 // owed counts the events in memory that a sink waits for.
 func (l *backlog) owed(sink sinkSet) (events uint64) {
-	for _, b := range l.sealed {
-		if b.owed&sink != 0 {
-			events += uint64(b.Len())
+	for _, batches := range [][]*batch{l.sealed, l.open} {
+		for _, b := range batches {
+			if b.owed&sink != 0 {
+				events += uint64(b.Len())
+			}
 		}
-	}
-	if l.open != nil {
-		events += uint64(l.open.Len())
 	}
 	return events
 }
@@ -100,8 +111,8 @@ func (l *backlog) durable() uint64 {
 	switch {
 	case len(l.sealed) > 0:
 		return min(l.sealed[0].before, l.firstLost)
-	case l.open != nil:
-		return min(l.open.before, l.firstLost)
+	case len(l.open) > 0:
+		return min(l.open[0].before, l.firstLost)
 	}
 	return min(l.appended, l.firstLost)
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/rs/zerolog"
 
+	"mcptap/emitter"
 	"mcptap/sinks"
 	"mcptap/sinks/elastic"
 	"mcptap/sinks/file"
@@ -81,8 +82,10 @@ type route struct {
 	name string
 	// variant tells apart two sinks with one target that must not send each other's events.
 	variant string
-	files   []string
-	open    func() (target, error)
+	// apart are the environments that go to an index of their own, which the sink may refuse while it takes the others.
+	apart []string
+	files []string
+	open  func() (target, error)
 	// addresses is the number of attempts that it takes to try them all.
 	addresses int
 }
@@ -98,14 +101,14 @@ func (c Config) routes(opts Options) []route {
 	}
 	if h := c.HEC; len(h.URLs) > 0 {
 		routes = append(routes, route{name: "hec", variant: fmt.Sprint(h.Index, h.Indexes), files: h.Files(), addresses: len(h.URLs),
-			open: func() (target, error) { return hec.New(h) }})
+			apart: h.Environments(), open: func() (target, error) { return hec.New(h) }})
 	}
 	if len(c.Kafka.Brokers) > 0 {
 		routes = append(routes, route{name: "kafka", variant: c.Kafka.Format, files: c.Kafka.Files(), open: c.openKafka})
 	}
 	if e := c.Elastic; e.Enabled() {
 		routes = append(routes, route{name: "elastic", variant: e.Namespace, files: e.Files(), addresses: len(e.URLs),
-			open: func() (target, error) { return elastic.New(e) }})
+			apart: []string{emitter.Dev}, open: func() (target, error) { return elastic.New(e) }})
 	}
 	return routes
 }

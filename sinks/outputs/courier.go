@@ -36,6 +36,9 @@ var errIdle = errors.New("nothing to send")
 // courier takes one sink its events, and owns the retries.
 type courier struct {
 	route
+	// environment is one of those that the route keeps apart, or empty for all other events.
+	environment string
+
 	d      *Delivery
 	bit    sinkSet
 	target string
@@ -62,10 +65,14 @@ type courier struct {
 	inTurn bool
 }
 
-func (d *Delivery) addCourier(r route) *courier {
-	c := &courier{route: r, d: d, bit: 1 << len(d.couriers), wake: newSignal(), retry: newSignal()}
+func (d *Delivery) addCourier(r route, environment string) *courier {
+	c := &courier{route: r, environment: environment, d: d, bit: 1 << len(d.couriers), wake: newSignal(), retry: newSignal()}
 	d.couriers = append(d.couriers, c)
 	return c
+}
+
+func (c *courier) carries(environment string) bool {
+	return environment == c.environment || (c.environment == "" && !slices.Contains(c.apart, environment))
 }
 
 // connect makes the sink, and makes it anew when a token or a certificate has been rotated.
@@ -87,7 +94,7 @@ func (c *courier) connect() error {
 		return err
 	}
 	if c.sink == nil {
-		c.target, c.queue = sink.Target(), spool.QueueName(c.name, sink.Target()+" "+c.variant)
+		c.target, c.queue = sink.Target(), spool.QueueName(c.name, c.environment, sink.Target()+" "+c.variant)
 	} else {
 		c.sink.Close()
 	}

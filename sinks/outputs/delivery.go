@@ -1,6 +1,7 @@
 // Package outputs takes events from the pipeline to every configured sink, by way of the spool.
 //
 // Append fills batches in memory, one goroutine stores them, and a courier for each sink sends them.
+// An environment with an index of its own has a courier of its own, so that a refused index holds up no other.
 // Where there is no spool, or while it cannot be written, couriers take the batches from memory.
 package outputs
 
@@ -58,11 +59,13 @@ func Open(cfg Config, opts Options) (*Delivery, error) {
 	d := newDelivery(opts)
 	var queues []string
 	for _, r := range routes {
-		c := d.addCourier(r)
-		if err := c.connect(); err != nil {
-			return nil, err
+		for _, environment := range append([]string{""}, r.apart...) {
+			c := d.addCourier(r, environment)
+			if err := c.connect(); err != nil {
+				return nil, err
+			}
+			queues = append(queues, c.queue)
 		}
-		queues = append(queues, c.queue)
 	}
 	if opts.Wait && cfg.File.Path != "" {
 		// A bad path should fail before the work, and no events should still give a file.
@@ -89,7 +92,7 @@ func Lines(w io.Writer, opts Options) *Delivery {
 	opts.StateDir = ""
 	d := newDelivery(opts)
 	// Neither step can fail without settings or a spool.
-	_ = d.addCourier(route{name: "stdout", open: func() (target, error) { return file.NewStream(w, sinks.Flat), nil }}).connect()
+	_ = d.addCourier(route{name: "stdout", open: func() (target, error) { return file.NewStream(w, sinks.Flat), nil }}, "").connect()
 	_ = d.start()
 	return d
 }
@@ -146,22 +149,28 @@ func (d *Delivery) Append(e *emitter.Event) {
 }
 
 func (d *Delivery) keep(e *emitter.Event, rank spool.Rank) {
-	if d.open == nil {
-		d.open = d.newBatch()
+	if len(d.open) == 0 {
 		d.lingering.Reset(linger)
 	}
+	var owed sinkSet
+	for _, c := range d.couriers {
+		if c.carries(e.Environment) {
+			owed |= c.bit
+		}
+	}
+	b := d.openFor(owed)
 	d.appended++
-	if d.open.Add(e, rank); d.open.Size() >= batchBytes {
+	if b.Add(e, rank); b.Size() >= batchBytes {
 		d.seal()
 	}
 }
 
-// seal hands the open batch on.
+// seal hands the open batches on.
 func (d *Delivery) seal() {
-	if d.open == nil {
+	if len(d.open) == 0 {
 		return
 	}
-	d.push(1<<len(d.couriers) - 1)
+	d.push()
 	d.toStore.send()
 	d.offerMemory()
 }

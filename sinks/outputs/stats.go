@@ -33,12 +33,17 @@ func (d *Delivery) Stats() Stats {
 	defer d.mu.Unlock()
 	stats := Stats{Discards: maps.Clone(d.losses.totals), SpoolError: text(d.stored.err)}
 	for _, c := range d.couriers {
-		s := SinkStats{c.name, c.target, c.delivered, d.owed(c.bit) + c.abandoned, c.refused, text(c.lastError)}
+		pending := d.owed(c.bit) + c.abandoned
 		if d.spool != nil {
 			status := d.spool.Status()
-			s.Pending, stats.SpoolBytes = s.Pending+status.Queues[c.queue].Pending, uint64(status.Bytes)
+			pending, stats.SpoolBytes = pending+status.Queues[c.queue].Pending, uint64(status.Bytes)
 		}
-		stats.Sinks, stats.SpoolDepth = append(stats.Sinks, s), max(stats.SpoolDepth, s.Pending)
+		if c.environment == "" {
+			stats.Sinks = append(stats.Sinks, SinkStats{Name: c.name, Target: c.target})
+		}
+		s := &stats.Sinks[len(stats.Sinks)-1]
+		s.Delivered, s.Pending, s.DeadLettered = s.Delivered+c.delivered, s.Pending+pending, s.DeadLettered+c.refused
+		s.LastError, stats.SpoolDepth = cmp.Or(s.LastError, text(c.lastError)), max(stats.SpoolDepth, s.Pending)
 	}
 	return stats
 }
@@ -86,7 +91,9 @@ func (d *Delivery) Err() error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	for _, c := range d.couriers {
-		if !c.gaveUp || !d.fromMemory() {
+		// An environment that has had no event is no reason to go on.
+		inUse := c.environment == "" || c.delivered > 0
+		if (inUse && !c.gaveUp) || !d.fromMemory() {
 			return nil
 		}
 	}

@@ -54,6 +54,7 @@ type Receiver struct {
 
 	mu     sync.Mutex
 	faults func() Fault
+	barred string
 	events []Received
 	ids    map[string]bool
 }
@@ -71,6 +72,13 @@ func (r *Receiver) Misbehave(next func() Fault) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.faults = next
+}
+
+// Bar refuses the events for one index or data stream from now on, and no others.
+func (r *Receiver) Bar(index string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.barred = index
 }
 
 // Events returns what was stored, in order.
@@ -134,6 +142,8 @@ func (r *Receiver) collect(lines [][]byte, fault Fault) (int, string) {
 			return http.StatusServiceUnavailable, `{"text":"Server is busy","code":9,"invalid-event-number":1}`
 		case err != nil || e.ToolName == Poison:
 			return http.StatusBadRequest, `{"text":"Invalid data format","code":6,"invalid-event-number":1}`
+		case r.barred != "" && envelope.Index == r.barred:
+			return http.StatusBadRequest, `{"text":"Incorrect index","code":7,"invalid-event-number":1}`
 		}
 		r.events = append(r.events, Received{e, envelope.Index, time.Now()})
 	}
@@ -158,6 +168,8 @@ func (r *Receiver) bulk(lines [][]byte, fault Fault) (int, string) {
 			item = `"status":429,"error":{"type":"es_rejected_execution_exception"}`
 		case err != nil || document.Event.ToolName == Poison:
 			item = `"status":400,"error":{"type":"document_parsing_exception","reason":"failed to parse"}`
+		case action.Create.Index == r.barred:
+			item = `"status":403,"error":{"type":"security_exception"}`
 		case r.ids[action.Create.ID]:
 			item = `"status":409,"error":{"type":"version_conflict_engine_exception"}`
 		default:

@@ -70,10 +70,13 @@ type Spool struct {
 	closed bool
 }
 
-// QueueName names the queue of a kind of sink at a target.
-func QueueName(kind, target string) string {
-	digest := sha256.Sum256([]byte(target))
-	return fmt.Sprintf("%s-%x", kind, digest[:8])
+// QueueName names the queue of a kind of sink at a target, for one environment's events or, with none, for the rest.
+func QueueName(kind, environment, target string) string {
+	short := func(text string) string { return fmt.Sprintf("%.8x", sha256.Sum256([]byte(text))) }
+	if environment != "" {
+		kind += "." + short(environment)
+	}
+	return kind + "-" + short(target)
 }
 
 // New touches no file: every method opens the spool if it must, so a fault lasts no longer than its cause.

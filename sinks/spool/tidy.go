@@ -55,9 +55,26 @@ func (s *Spool) shrink() error {
 	return nil
 }
 
+// roleOf is a queue's kind and environment, which outlast a change of target.
+func roleOf(queue string) string {
+	role, _, _ := strings.Cut(queue, "-")
+	return role
+}
+
 func kindOf(queue string) string {
-	kind, _, _ := strings.Cut(queue, "-")
+	kind, _, _ := strings.Cut(roleOf(queue), ".")
 	return kind
+}
+
+// heir finds our queue for the same environment, or else the one for all others, and is negative without such a sink.
+func (s *Spool) heir(queue string) int {
+	find := func(role string) int {
+		return slices.IndexFunc(s.cfg.Queues, func(ours string) bool { return roleOf(ours) == role })
+	}
+	if same := find(roleOf(queue)); same >= 0 {
+		return same
+	}
+	return find(kindOf(queue))
 }
 
 // orphaned reports whether no process has the queue, and if so clears away its lock files.
@@ -78,7 +95,7 @@ func (s *Spool) settle(name string) (adopted int, err error) {
 	if orphan, err := s.orphaned(name); !orphan {
 		return 0, err
 	}
-	heir := slices.IndexFunc(s.cfg.Queues, func(ours string) bool { return kindOf(ours) == kindOf(name) })
+	heir := s.heir(name)
 	loss := Loss{Reason: "sink_removed", Detail: fmt.Sprintf("no process has had a %s sink for %d days", kindOf(name), orphanDays)}
 	err = s.transact(false, func(tx *sql.Tx) error {
 		var pending int
