@@ -71,7 +71,8 @@ func NewEnvelope(cfg Config) (*Envelope, error) {
 		if environment, index = strings.TrimSpace(environment), strings.TrimSpace(index); environment == "" || index == "" {
 			return nil, fmt.Errorf("--hec-environment-index: %q is not ENVIRONMENT=INDEX", pair)
 		}
-		v.byEnvironment[environment] = index
+		// Rules give events their environment in lower case.
+		v.byEnvironment[strings.ToLower(environment)] = index
 	}
 	return v, nil
 }

@@ -93,7 +93,7 @@ func TestURLsAndIndexes(t *testing.T) {
 	for _, path := range []string{"", "/", "/services/collector", "/services/collector/", "/services/collector/event", "/services/collector/raw"} {
 		r := sinktest.NewReceiver(t)
 		cfg := config(r.URL + path)
-		cfg.Indexes = []string{"staging = mcp_stage"}
+		cfg.Indexes = []string{"Staging = mcp_stage"}
 		want := map[string]string{"": "mcp", "prod": "mcp", "dev": "mcp_dev", "staging": "mcp_stage"}
 		var events []*emitter.Event
 		for environment := range want {
