@@ -16,6 +16,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/go-json-experiment/json/jsontext"
 	"github.com/klauspost/compress/gzip"
 )
 
@@ -176,6 +177,12 @@ type Reply struct {
 func ReadReply(status int, header http.Header, body io.ReadCloser) (Reply, error) {
 	defer body.Close()
 	data, err := io.ReadAll(io.LimitReader(body, maxReply))
+	if err == nil && bytes.HasPrefix(data, []byte("{")) {
+		// A reply with no stated length ends with its connection, so only its JSON shows that it is not whole.
+		if cut := jsontext.NewDecoder(bytes.NewBuffer(data)).SkipValue(); errors.Is(cut, io.ErrUnexpectedEOF) {
+			err = io.ErrUnexpectedEOF
+		}
+	}
 	if err != nil {
 		return Reply{}, fmt.Errorf("the reply was cut short: %w", err)
 	}

@@ -89,6 +89,13 @@ func TestReplies(t *testing.T) {
 	}
 }
 
+func TestAReplyThatEndsEarlyIsTransient(t *testing.T) {
+	url := serve(t, func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, `{"text":"Succ`) })
+	if err := sendOne(t, newSink(t, config(url))); class(err) != "transient" {
+		t.Errorf("it is %s: %v", class(err), err)
+	}
+}
+
 func TestURLsAndIndexes(t *testing.T) {
 	for _, path := range []string{"", "/", "/services/collector", "/services/collector/", "/services/collector/event", "/services/collector/raw"} {
 		r := sinktest.NewReceiver(t)
