@@ -142,7 +142,11 @@ func (e *Endpoint) Perform(req *http.Request) (*http.Response, error) {
 			return nil, fmt.Errorf("%w: %s does not speak TLS; check the scheme and the port", ErrConfig, base.Host)
 		}
 		// The wrapper would show the URL's query.
-		return nil, ConnectionFault(e.service.TLS.Prefix, withURL.Err)
+		err = ConnectionFault(e.service.TLS.Prefix, withURL.Err)
+		// Splunk hangs up on plain HTTP without a word, which cannot be told from a restart.
+		if base.Scheme == "http" && !errors.Is(err, ErrUnreachable) && !withURL.Timeout() {
+			err = fmt.Errorf("%w; if this port speaks TLS, the URL must start with https://", err)
+		}
 	}
 	return res, err
 }

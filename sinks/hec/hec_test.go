@@ -96,6 +96,13 @@ func TestAReplyThatEndsEarlyIsTransient(t *testing.T) {
 	}
 }
 
+func TestAHangUpOnPlainHTTPSuggestsTLS(t *testing.T) {
+	url := serve(t, func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) })
+	if err := sendOne(t, newSink(t, config(url))); class(err) != "transient" || !strings.Contains(err.Error(), "https://") {
+		t.Errorf("it is %s: %v", class(err), err)
+	}
+}
+
 func TestURLsAndIndexes(t *testing.T) {
 	for _, path := range []string{"", "/", "/services/collector", "/services/collector/", "/services/collector/event", "/services/collector/raw"} {
 		r := sinktest.NewReceiver(t)
