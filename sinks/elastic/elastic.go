@@ -6,6 +6,7 @@ import (
 	"context"
 	"fmt"
 	"net/http"
+	"strings"
 
 	"github.com/elastic/go-elasticsearch/v8/esapi"
 	"github.com/go-json-experiment/json"
@@ -39,6 +40,17 @@ func New(cfg Config) (*Sink, error) {
 type failure struct {
 	Type   string `json:"type"`
 	Reason string `json:"reason"`
+}
+
+// blamesDocument reads the reason of an illegal argument, which is also the type of a missing pipeline or write index.
+func (f failure) blamesDocument() bool {
+	switch f.Type {
+	case "document_parsing_exception", "mapper_parsing_exception", "strict_dynamic_mapping_exception":
+		return true
+	case "illegal_argument_exception":
+		return strings.Contains(f.Reason, "immense term") || strings.HasPrefix(f.Reason, "mapper [")
+	}
+	return false
 }
 
 type item struct {
@@ -135,8 +147,7 @@ func (s *Sink) judge(it item) error {
 		// A conflict is the copy that an earlier attempt stored.
 		return nil
 	}
-	switch it.Error.Type {
-	case "document_parsing_exception", "mapper_parsing_exception", "strict_dynamic_mapping_exception":
+	if it.Error.blamesDocument() {
 		return fmt.Errorf("%w: %s %s", sinks.ErrRefused, it.Error.Type, s.Quote(it.Error.Reason))
 	}
 	fix := "run `mcptap elastic setup`, and check that the data stream takes writes"

@@ -46,6 +46,21 @@ func TestRepliesThatMustKeepTheEvent(t *testing.T) {
 	}
 }
 
+func TestAnIllegalArgumentIsJudgedByItsReason(t *testing.T) {
+	for reason, want := range map[string]error{
+		`Document contains at least one immense term in field="mcptap.definition"`: sinks.ErrRefused,
+		"mapper [mcptap.version] cannot be changed from type [date] to [keyword]":  sinks.ErrRefused,
+		"pipeline with id [logs-mcptap] does not exist":                            sinks.ErrConfig,
+	} {
+		err := sendTo(t, DefaultConfig(), func(w http.ResponseWriter, _ *http.Request) {
+			fmt.Fprintf(w, `{"items":[{"create":{"status":400,"error":{"type":"illegal_argument_exception","reason":%q}}}]}`, reason)
+		})
+		if !errors.Is(err, want) {
+			t.Errorf("%s gives %v", reason, err)
+		}
+	}
+}
+
 func TestAuthorization(t *testing.T) {
 	for want, cfg := range map[string]Config{
 		"ApiKey aWQ6a2V5":    {APIKey: "id:key"},
