@@ -2,6 +2,7 @@
 package file
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -97,16 +98,41 @@ func (s *Sink) Send(_ context.Context, events []sinks.Event) error {
 	return outcomes.Err()
 }
 
+// write fills as many files as it takes. A line longer than MaxSize has one to itself.
 func (s *Sink) write(lines []byte) error {
-	size, err := s.follow()
-	if err == nil && s.cfg.MaxSize > 0 && size > 0 && size+int64(len(lines)) > int64(s.cfg.MaxSize) {
-		if err = s.rotate(); err == nil {
-			size, err = s.follow()
+	for {
+		size, err := s.follow()
+		if err != nil {
+			return err
 		}
+		room := max(int64(s.cfg.MaxSize)-size, 0)
+		if int64(len(lines)) <= room || !s.rotates() {
+			return s.append(lines, size)
+		}
+		fits := bytes.LastIndexByte(lines[:room], '\n') + 1
+		if fits == 0 && size == 0 {
+			fits = bytes.IndexByte(lines, '\n') + 1
+		}
+		if err := s.append(lines[:fits], size); err != nil || fits == len(lines) {
+			return err
+		}
+		if err := s.rotate(); err != nil {
+			return err
+		}
+		lines = lines[fits:]
 	}
-	if err != nil {
-		return err
+}
+
+// rotates is false for a link such as /dev/stdout, which is not ours to rename.
+func (s *Sink) rotates() bool {
+	if s.cfg.MaxSize == 0 {
+		return false
 	}
+	info, err := os.Lstat(s.cfg.Path)
+	return err == nil && info.Mode().IsRegular()
+}
+
+func (s *Sink) append(lines []byte, size int64) error {
 	n, err := s.file.Write(lines)
 	if !s.opened.Mode().IsRegular() {
 		return err
@@ -156,10 +182,10 @@ func endsMidLine(path string, size int64) bool {
 	return err == nil && last[0] != '\n'
 }
 
-// rotate makes FILE into FILE.1, FILE.1 into FILE.2, and so on. A link such as /dev/stdout is not ours to rename.
+// rotate makes FILE into FILE.1, FILE.1 into FILE.2, and so on.
 func (s *Sink) rotate() error {
-	info, err := os.Lstat(s.cfg.Path)
-	if err != nil || !info.Mode().IsRegular() {
+	info, err := s.file.Stat()
+	if err != nil {
 		return err
 	}
 	if err := s.Close(); err != nil {

@@ -71,3 +71,9 @@ func TestAHalfWrittenLineSpoilsNoOther(t *testing.T) {
 	write(t, newSink(t, Config{Path: "events", Keep: 1}), "2")
 	wantFiles(t, map[string]string{"events": "1\n{hal\n2\n"})
 }
+
+func TestOneLargeSendIsSpreadOverFiles(t *testing.T) {
+	t.Chdir(t.TempDir())
+	write(t, newSink(t, Config{Path: "events", MaxSize: 8, Keep: 5}), "one\ntwo\nthree\nfar too long\nend")
+	wantFiles(t, map[string]string{"events.3": "one\ntwo\n", "events.2": "three\n", "events.1": "far too long\n", "events": "end\n"})
+}
