@@ -24,7 +24,7 @@ import (
 type bench struct {
 	mcptap, suricata, releases, workloads, dir string
 	megabytes, runs                            int
-	gzip                                       bool
+	gzip, live                                 bool
 	// extra holds further arguments for mcptap read, in which {} stands for an empty directory.
 	extra []string
 }
@@ -39,6 +39,7 @@ func main() {
 	flag.IntVar(&b.megabytes, "mb", 300, "the size of each capture")
 	flag.IntVar(&b.runs, "runs", 3, "runs of each program, of which the cheapest counts")
 	flag.BoolVar(&b.gzip, "gzip", false, "compress the responses")
+	flag.BoolVar(&b.live, "live", false, "find the highest rate with no lost listing on a veth pair; needs root and tcpreplay")
 	flag.Parse()
 	b.extra = flag.Args()
 	if err := b.run(); err != nil {
@@ -48,6 +49,9 @@ func main() {
 }
 
 func (b *bench) run() error {
+	if b.live && os.Getenv(inNamespace) == "" {
+		return isolate()
+	}
 	catalogs, err := readCatalogs(b.releases)
 	if err != nil {
 		return err
@@ -59,7 +63,11 @@ func (b *bench) run() error {
 	defer os.RemoveAll(scratch)
 	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', tabwriter.AlignRight)
 	defer table.Flush()
-	fmt.Fprintln(table, "workload\ttools\tmcptap CPU\tMB/s\tpeak MB\tSuricata CPU\tpeak MB\tratio\t")
+	row, heading := b.costs, "mcptap CPU\tMB/s\tpeak MB\tSuricata CPU\tpeak MB\tratio"
+	if b.live {
+		row, heading = b.highestRates, "mcptap Mbit/s\tSuricata Mbit/s"
+	}
+	fmt.Fprintf(table, "workload\ttools\t%s\t\n", heading)
 	for name := range strings.SplitSeq(b.workloads, ",") {
 		pcap := filepath.Join(scratch, "capture.pcap")
 		if b.dir != "" {
@@ -69,15 +77,11 @@ func (b *bench) run() error {
 		if err != nil {
 			return err
 		}
-		ours, theirs, err := b.compare(pcap, filepath.Join(scratch, "run"), counts)
+		cells, err := row(pcap, filepath.Join(scratch, "run"), counts)
 		if err != nil {
 			return fmt.Errorf("%s: %w", name, err)
 		}
-		fmt.Fprintf(table, "%s\t%d\t%.2f s\t%.0f\t%d\t", name, counts.Tools, ours.cpu.Seconds(), float64(b.megabytes)/ours.cpu.Seconds(), ours.peakMB)
-		if b.suricata != "" {
-			fmt.Fprintf(table, "%.2f s\t%d\t%.1f\t", theirs.cpu.Seconds(), theirs.peakMB, theirs.cpu.Seconds()/ours.cpu.Seconds())
-		}
-		fmt.Fprintln(table)
+		fmt.Fprintf(table, "%s\t%d\t%s\t\n", name, counts.Tools, cells)
 	}
 	return nil
 }
@@ -97,32 +101,37 @@ func generate(path string, load traffic.Load) (traffic.Counts, error) {
 	return counts, errors.Join(w.Flush(), f.Close())
 }
 
-// compare runs the programs in turn, so that a busy moment falls on both.
-func (b *bench) compare(pcap, dir string, counts traffic.Counts) (ours, theirs cost, err error) {
+// costs runs the programs in turn, so that a busy moment falls on both.
+func (b *bench) costs(pcap, dir string, counts traffic.Counts) (string, error) {
+	var ours, theirs cost
 	for range b.runs {
-		if err := errors.Join(os.RemoveAll(dir), os.Mkdir(dir, 0o700)); err != nil {
-			return ours, theirs, err
+		if err := emptyDir(dir); err != nil {
+			return "", err
 		}
 		args := []string{"read", pcap}
 		for _, arg := range b.extra {
 			args = append(args, strings.ReplaceAll(arg, "{}", dir))
 		}
 		events := filepath.Join(dir, "events.jsonl")
-		if err := ours.measure(exec.Command(b.mcptap, args...), events, events, `"event_type":"toolslist"`, counts.Tools); err != nil {
-			return ours, theirs, err
+		if err := ours.measure(exec.Command(b.mcptap, args...), events, events, toolMark, counts.Tools); err != nil {
+			return "", err
 		}
 		if b.suricata == "" {
 			continue
 		}
-		cmd, err := suricata(b.suricata, pcap, dir)
+		cmd, err := suricata(b.suricata, dir, "-r", pcap, "--runmode", "single")
 		if err == nil {
-			err = theirs.measure(cmd, os.DevNull, filepath.Join(dir, "eve.json"), `"event_type":"alert"`, counts.Listings)
+			err = theirs.measure(cmd, os.DevNull, filepath.Join(dir, "eve.json"), alertMark, counts.Listings)
 		}
 		if err != nil {
-			return ours, theirs, err
+			return "", err
 		}
 	}
-	return ours, theirs, nil
+	cells := fmt.Sprintf("%.2f s\t%.0f\t%d", ours.cpu.Seconds(), float64(b.megabytes)/ours.cpu.Seconds(), ours.peakMB)
+	if b.suricata != "" {
+		cells += fmt.Sprintf("\t%.2f s\t%d\t%.2f", theirs.cpu.Seconds(), theirs.peakMB, theirs.cpu.Seconds()/ours.cpu.Seconds())
+	}
+	return cells, nil
 }
 
 // readCatalogs returns the tools of every listing in files whose rows hold a message's text under "line".

@@ -19,9 +19,15 @@ var suricataConfig []byte
 
 const suricataRule = `alert http any any -> any any (msg:"a listing"; flow:to_client; file.data; content:"\"tools\":["; sid:1;)` + "\n"
 
-func suricata(program, pcap, dir string) (*exec.Cmd, error) {
+// These mark the lines that each program writes for what it found.
+const (
+	toolMark  = `"event_type":"toolslist"`
+	alertMark = `"event_type":"alert"`
+)
+
+func suricata(program, dir string, args ...string) (*exec.Cmd, error) {
 	config, rules := filepath.Join(dir, "suricata.yaml"), filepath.Join(dir, "listing.rules")
-	return exec.Command(program, "-c", config, "-S", rules, "-r", pcap, "-l", dir, "-k", "none", "--runmode", "single"),
+	return exec.Command(program, append(args, "-c", config, "-S", rules, "-l", dir, "-k", "none")...),
 		errors.Join(os.WriteFile(config, suricataConfig, 0o600), os.WriteFile(rules, []byte(suricataRule), 0o600))
 }
 
@@ -43,13 +49,7 @@ func (c *cost) measure(cmd *exec.Cmd, stdout, results, mark string, want int) er
 	if err := cmd.Run(); err != nil {
 		return fmt.Errorf("%s: %w: %s", cmd.Path, err, stderr.Bytes())
 	}
-	got := 0
-	err = eachLine(results, func(line []byte) {
-		if bytes.Contains(line, []byte(mark)) {
-			got++
-		}
-	})
-	if err != nil || got != want {
+	if got, err := countLines(results, mark); err != nil || got != want {
 		return errors.Join(err, fmt.Errorf("%s gave %d lines with %s, not %d", cmd.Path, got, mark, want))
 	}
 	if cpu := cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime(); c.cpu == 0 || cpu < c.cpu {
@@ -58,3 +58,14 @@ func (c *cost) measure(cmd *exec.Cmd, stdout, results, mark string, want int) er
 	c.peakMB = max(c.peakMB, cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss*1024/1e6)
 	return nil
 }
+
+func countLines(path, mark string) (n int, err error) {
+	err = eachLine(path, func(line []byte) {
+		if bytes.Contains(line, []byte(mark)) {
+			n++
+		}
+	})
+	return n, err
+}
+
+func emptyDir(dir string) error { return errors.Join(os.RemoveAll(dir), os.Mkdir(dir, 0o700)) }

@@ -40,3 +40,12 @@ stats:
   enabled: no
 unix-command:
   enabled: no
+# For live capture, a ring of about the size of mcptap's.
+af-packet:
+  - interface: tap
+    cluster-id: 99
+    cluster-type: cluster_flow
+    ring-size: 10000
+    threads: 1
+    tpacket-v3: yes
+    use-mmap: yes
