@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime/debug"
 	"syscall"
 	"time"
 )
@@ -44,6 +45,11 @@ func (c *cost) measure(cmd *exec.Cmd, stdout, results, mark string, want int) er
 		return err
 	}
 	defer out.Close()
+	// A child starts with its parent's peak memory, so that is brought down first.
+	debug.FreeOSMemory()
+	if err := os.WriteFile("/proc/self/clear_refs", []byte("5"), 0); err != nil {
+		return err
+	}
 	var stderr bytes.Buffer
 	cmd.Stdout, cmd.Stderr = out, &stderr
 	if err := cmd.Run(); err != nil {

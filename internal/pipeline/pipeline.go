@@ -2,6 +2,8 @@
 package pipeline
 
 import (
+	"crypto/sha1"
+	"hash"
 	"maps"
 	"net/netip"
 	"time"
@@ -62,6 +64,7 @@ type Pipeline struct {
 	now       time.Time
 	revisions uint64
 	stats     Stats
+	sha1      hash.Hash
 	scratch   []byte
 }
 
@@ -88,6 +91,7 @@ func New(cfg Config, opts Options) (*Pipeline, error) {
 		sessions: newCache[sessionKey, *session](32 << 20),
 		chains:   newCache[chainKey, *chain](8 << 20),
 		legs:     newCache[legKey, leg](1 << 20),
+		sha1:     sha1.New(),
 		blind:    map[blindKey]*window{},
 		stats: Stats{
 			Events: map[emitter.Type]uint64{}, Changes: map[baseline.Route]uint64{},
@@ -167,5 +171,5 @@ func (p *Pipeline) eventID(kind emitter.Type, parts ...string) string {
 		name = append(append(name, '\n'), part...)
 	}
 	p.scratch = name
-	return uuid.NewSHA1(uuid.NameSpaceURL, name).String()
+	return uuid.NewHash(p.sha1, uuid.NameSpaceURL, name, 5).String()
 }

@@ -124,3 +124,6 @@ func (p *Pipeline) forget() {
 		}
 	}
 }
+
+// Resident returns the number of sightings that are held in memory.
+func (p *Pipeline) Resident() int { return p.ledger.resident }

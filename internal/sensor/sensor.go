@@ -38,8 +38,9 @@ type Sensor struct {
 	assembler *capture.Assembler
 	live      source.Live
 
-	sessions saved
-	unread   bool
+	sessions    saved
+	unread      bool
+	memoryLimit int64
 
 	stop   context.CancelFunc
 	chores sync.WaitGroup
@@ -59,7 +60,7 @@ func Open(cfg Config, opts Options) (*Sensor, error) {
 		}
 		return nil, errors.Join(err, s.closeStore())
 	}
-	s.limitGarbage(ctx)
+	s.Do(func(*mcp.Decoder, *pipeline.Pipeline) { s.limitGarbage() })
 	s.every(ctx, syncEvery, s.sync)
 	if opts.Relay != nil {
 		s.followRelay(ctx)
@@ -166,6 +167,7 @@ func (s *Sensor) sync() {
 		s.advance(now)
 	}
 	s.pipeline.Sync(now)
+	s.limitGarbage()
 }
 
 func (s *Sensor) advance(now time.Time) {
