@@ -127,7 +127,11 @@ func plainFunctions() map[string]function {
 			return value{}
 		}},
 		"strftime": {2, 2, func(a []value) value {
-			return textValue(time.Unix(int64(must(seconds(a[0].text()))), 0).UTC().Format(layout(a[1].text())))
+			at := time.UnixMicro(int64(math.Round(must(seconds(a[0].text())) * 1e6))).UTC()
+			if a[1].text() == "%6N" {
+				return textValue(fmt.Sprintf("%06d", at.Nanosecond()/1000))
+			}
+			return textValue(at.Format(layout(a[1].text())))
 		}},
 		"strptime": {2, 2, func(a []value) value {
 			if at, err := time.Parse(layout(a[1].text()), a[0].text()); err == nil {

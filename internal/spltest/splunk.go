@@ -83,6 +83,8 @@ func (s *Splunk) Index(indexedAt time.Time, lines []byte) (err error) {
 		if s.confs["props"][sourcetype]["KV_MODE"] == "json" {
 			event = extract(raw, extractionCutoff)
 		}
+		// Splunk adds timestamp=none to an event whose time it failed to read, so no search may rest on that field.
+		event["timestamp"] = append([]string{"none"}, event["timestamp"]...)
 		maps.Copy(event, Row{
 			"_raw": {raw}, "index": {"mcp"}, "sourcetype": {sourcetype},
 			"_time":      {fmt.Sprintf("%d.%06d", at.Unix(), at.Nanosecond()/1000)},
