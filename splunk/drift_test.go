@@ -77,6 +77,26 @@ func TestOneAlertForAChangeThatManyTapsSee(t *testing.T) {
 	s.equal("read", s.expect(paging + ": silent_drift")[0].Row.Get("tools"))
 }
 
+func TestOneAlertForAChangeThatIsIndexedAcrossARun(t *testing.T) {
+	s := known(t)
+	s.Now = s.Now.Truncate(5 * time.Minute).Add(5*time.Minute - 4*time.Second)
+	s.serve("1", "read=Reads more.")
+	s.wait(time.Second)
+	s.skew = -3 * time.Second
+	s.list("write=Writes more.")
+	s.equal("read, write", s.expect(paging + ": silent_drift")[0].Row.Get("tools"))
+}
+
+func TestAServerThatChangesBeforeEveryRunStillPages(t *testing.T) {
+	s := known(t)
+	for i := range 2 {
+		s.Now = s.Now.Add(5 * time.Minute)
+		s.serve("1", fmt.Sprint("read=Reads ", i))
+		s.saved("MCP - Learn")
+	}
+	s.equal(2, len(s.saved(paging)))
+}
+
 func TestAPendingUpgradePagesWhenItTurnsGraver(t *testing.T) {
 	s := known(t)
 	s.serve("2", "read=Reads a file.")

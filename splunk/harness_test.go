@@ -140,6 +140,13 @@ func (s *site) saved(name string) []spltest.Row {
 	return rows
 }
 
+// learn runs MCP - Learn once what was indexed has had time to settle.
+func (s *site) learn() {
+	s.t.Helper()
+	s.Now = s.Now.Add(30 * time.Second)
+	s.saved("MCP - Learn")
+}
+
 func (s *site) decide(verb, id string) []spltest.Row {
 	s.t.Helper()
 	return s.search("| `mcptap_select(" + id + ")` | eval reason=\"CHG-7\" | `mcptap_" + verb + "`")

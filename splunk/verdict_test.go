@@ -100,10 +100,10 @@ func TestRandomHistoriesStandAsInGo(t *testing.T) {
 		s.search(`| makeresults | eval row=split("` + strings.Join(decided, ",") + `", ",") | mvexpand row | where len(row)>0
 			| eval definition_id=substr(row, 1, 64), ruling=substr(row, 66), written_at=now() | table definition_id ruling written_at
 			| outputlookup append=true mcp_tool_decisions`)
-		s.saved("MCP - Learn")
+		s.learn()
 		s.Now = s.Now.Add(10 * time.Minute)
 		// A holder of a version counts as sharing it from the run after its rival's.
-		s.saved("MCP - Learn")
+		s.learn()
 
 		want, got, wantOpen, gotOpen := map[string]string{}, map[string]string{}, map[string]baseline.Route{}, map[string]baseline.Route{}
 		for _, w := range twins {
@@ -139,7 +139,7 @@ func TestAWindowOfManyEventsMissesNoPage(t *testing.T) {
 		}
 		s.Now = s.Now.Add(10 * time.Second)
 	}
-	s.saved("MCP - Learn")
+	s.learn()
 	got := map[string]string{}
 	for _, row := range s.search("| `mcptap_open`") {
 		got[row.Get("definition_id")] = row.Get("route")
