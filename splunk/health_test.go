@@ -54,9 +54,17 @@ func TestSensors(t *testing.T) {
 func TestLossIsCountedOnce(t *testing.T) {
 	s := known(t)
 	for _, id := range []string{"a", "a", "b"} {
-		s.Append(&emitter.Event{Type: emitter.Loss, ID: id, Timestamp: s.Now.Add(-72 * time.Hour), Sensor: "notes", Reason: "spool_full", Count: 5})
+		s.Append(&emitter.Event{Type: emitter.Loss, ID: id, Timestamp: s.Now.Add(-72 * time.Hour), Sensor: "notes", Reason: "spool_full", Route: "coverage", Count: 5})
 	}
 	s.equal("10", s.expect("MCP - Events lost: spool_full")[0].Row.Get("lost"))
+}
+
+func TestLostFindingsAreNotThrottledBehindLostRoutineEvents(t *testing.T) {
+	s := known(t)
+	for _, route := range []string{"coverage", "page"} {
+		s.Append(&emitter.Event{Type: emitter.Loss, ID: route, Timestamp: s.Now, Sensor: "notes", Reason: "spool_full", Route: route, Count: 5})
+		s.equal([]string{route}, columns(s.saved("MCP - Events lost"), "route"))
+	}
 }
 
 func TestADisabledLearnIsReported(t *testing.T) {
