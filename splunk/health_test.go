@@ -51,6 +51,14 @@ func TestSensors(t *testing.T) {
 		columns(s.search("`mcptap_sensors`"), "sensor", "state", "live_instances"))
 }
 
+func TestASensorWhoseClockIsAheadIsLive(t *testing.T) {
+	s := known(t)
+	for range 8 {
+		s.Append(&emitter.Event{Type: emitter.Heartbeat, Timestamp: s.Now.Add(20 * time.Minute), Sensor: "fast", Instance: "a", Health: &emitter.Health{}})
+		s.equal(0, len(s.wait(5*time.Minute)))
+	}
+}
+
 func TestLossIsCountedOnce(t *testing.T) {
 	s := known(t)
 	for _, id := range []string{"a", "a", "b"} {
