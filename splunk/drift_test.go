@@ -172,6 +172,15 @@ func TestAnOutageOfLearningIsReportedAndCaughtUp(t *testing.T) {
 	s.expect(paging + ": silent_drift")
 }
 
+func TestAnOutageThatAlsoSkipsTheHourlyCheckIsReported(t *testing.T) {
+	s := known(t)
+	s.Now = s.Now.Truncate(time.Hour).Add(time.Hour + 6*time.Minute)
+	s.serve("1", "read=Reads more.")
+	s.Now = s.Now.Add(18 * time.Minute)
+	s.equal(0, len(s.wait(55*time.Minute)))
+	s.expect("MCP - Baseline empty or behind: unjudged")
+}
+
 func TestEventsOfAnotherRecipeAreReportedAndNotJudged(t *testing.T) {
 	s := known(t)
 	s.Now = s.Now.Add(time.Second)
