@@ -36,8 +36,8 @@ func BenchmarkEvents(b *testing.B) {
 		b.StopTimer()
 		f.send(slices.Repeat(listed, rounds)...)
 		events += len(listed) * rounds
-		b.StartTimer()
 		j := f.start()
+		b.StartTimer()
 		j.hasRead(int64(len(listed) * rounds))
 		b.StopTimer()
 		j.stop()

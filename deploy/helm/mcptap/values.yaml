@@ -39,3 +39,19 @@ receiver:
   resources:
     requests: {cpu: 250m, memory: 256Mi}
     limits: {memory: 1Gi}
+  # Three quarters of the memory limit.
+  goMemLimit: 768MiB
+
+# One verdict over the taps that write to config.kafka-brokers; see docs/fleet.md.
+judge:
+  enabled: false
+  # The second is there to take over. Replicas beyond the topic's partitions stand idle.
+  replicas: 2
+  # Flags for the judges alone, such as a sink that the receiver should not write to.
+  args: []
+  # Room for the copy of the baseline, and for the spool.
+  stateSize: 4Gi
+  resources:
+    requests: {cpu: 500m, memory: 512Mi}
+    limits: {memory: 2Gi}
+  goMemLimit: 1536MiB
