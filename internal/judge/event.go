@@ -13,11 +13,18 @@ import (
 // refusal says why a record is no event that can be judged.
 type refusal struct{ reason, detail string }
 
-// maxSkew is how far an event may be dated after the record that carries it.
-const maxSkew = time.Hour
+const (
+	// maxSkew is how far an event may be dated after the record that carries it.
+	maxSkew = time.Hour
+	// lastYear leaves room below the years that RFC 3339 cannot write.
+	lastYear = 9000
+)
 
-// parse reads a record into e, and reports whether it holds facts for the verdict.
+// parse reads a record into e, mends the times of both, and reports whether it holds facts for the verdict.
 func parse(m *topic.Message, e *emitter.Event) (bool, *refusal) {
+	if m.Time.Unix() <= 0 || m.Time.Year() > lastYear {
+		m.Time = time.Now()
+	}
 	if err := emitter.ParseFlat(m.Value, e); err != nil {
 		return false, unreadable(m.Value, err)
 	}
@@ -37,7 +44,7 @@ func parse(m *topic.Message, e *emitter.Event) (bool, *refusal) {
 		return false, &refusal{"bad_event", "its definition does not hash to its tool_sha256"}
 	}
 	// A wrong clock must neither hide a change nor mute a server's blind spots until that day comes.
-	if e.Timestamp.Unix() < 0 || m.Time.Unix() > 0 && e.Timestamp.Sub(m.Time) > maxSkew {
+	if e.Timestamp.Unix() < 0 || e.Timestamp.Sub(m.Time) > maxSkew {
 		e.Timestamp = m.Time
 	}
 	e.Timestamp = e.Timestamp.UTC().Truncate(time.Microsecond)
@@ -51,5 +58,5 @@ func unreadable(value []byte, err error) *refusal {
 	case bytes.Contains(value, []byte(`"sourcetype":`)):
 		return &refusal{"wrong_format", "it is in a HEC envelope; the taps must write this topic with --kafka-format flat"}
 	}
-	return &refusal{"unparsable", fmt.Sprintf("%.200s", err)}
+	return &refusal{"unparsable", fmt.Sprintf("%.200s", err.Error())}
 }

@@ -275,15 +275,16 @@ func TestRefusals(t *testing.T) {
 }
 
 func FuzzParse(f *testing.F) {
-	for _, line := range (&fleet{t: f}).listing(files, "1", "read=Reads.") {
-		f.Add(bytes.Replace(line, []byte("0001-"), []byte("2026-"), 1))
+	for _, line := range (&fleet{t: f, now: time.Unix(2e9, 0)}).listing(files, "1", "read=Reads.") {
+		f.Add(line, int64(2e12))
+		f.Add(bytes.Replace(line, []byte(`"2033-`), []byte(`"1033-`), 1), int64(1e15))
 	}
 	st, err := store.Open(f.TempDir())
 	check(f, err)
 	f.Cleanup(func() { st.Close() })
-	f.Fuzz(func(t *testing.T, value []byte) {
+	f.Fuzz(func(t *testing.T, value []byte, written int64) {
 		var e emitter.Event
-		if facts, _ := parse(&topic.Message{Value: value, Time: time.Unix(2e9, 0)}, &e); !facts {
+		if facts, _ := parse(&topic.Message{Value: value, Time: time.UnixMilli(written)}, &e); !facts {
 			return
 		}
 		var out tapOutput

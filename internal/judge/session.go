@@ -141,10 +141,10 @@ func (s *session) judge(p *pipeline.Pipeline, f *fetched) error {
 	}
 	for i := range f.Messages {
 		m := &f.Messages[i]
-		if m.Time.After(part.written) {
-			part.written = m.Time
-		}
 		facts, refused := parse(m, e)
+		if m.Time.After(part.written) {
+			part.written = m.Time.UTC()
+		}
 		if refused != nil && s.counters.refuse(refused.reason, now) {
 			s.log.Error().Int("partition", f.partition).Int64("offset", m.Offset).Str("reason", refused.reason).
 				Msg("passing over a record, and counting others like it: " + refused.detail)

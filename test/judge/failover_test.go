@@ -23,6 +23,7 @@ func TestFleet(t *testing.T) {
 	f.upgrade(2, "2")
 	f.round()
 	f.settle()
+	firstSights := slices.DeleteFunc(append(victim.findings(), survivor.findings()...), func(e emitter.Event) bool { return e.Verdict != "new_server" })
 
 	// The victim dies with one server's later changes published, behind others' that are still gathering.
 	f.upgrade(4, "3")
@@ -47,7 +48,7 @@ func TestFleet(t *testing.T) {
 	f.settle()
 
 	pages := f.compare(victim, survivor, successor)
-	f.approve(pages, survivor, successor)
+	f.approve(pages, firstSights, survivor, successor)
 
 	published := f.kafka.Messages(events + ".baseline")
 	if last := published[len(published)-1]; int64(len(published)) > last.Offset {
@@ -122,12 +123,16 @@ func (f *fleet) compare(judges ...*judge) map[string]string {
 }
 
 // approve approves all changes but one, after which the judges must report calls to that one alone.
-func (f *fleet) approve(pages map[string]string, judges ...*judge) {
+func (f *fleet) approve(pages map[string]string, firstSights []emitter.Event, judges ...*judge) {
 	const control = "server-1.example/mcp"
 	if diff := f.run("baseline", "diff", pages[control]); !strings.Contains(diff, "quite another") {
 		f.t.Errorf("the diff lacks the new text:\n%s", diff)
 	}
 	args := []string{"baseline", "approve", "--by", "analyst"}
+	// An approval ends a first sight's standing as a reference, so the other replicas' definitions are approved too.
+	for _, e := range firstSights {
+		args = append(args, e.ChangeID)
+	}
 	for server, change := range pages {
 		if server != control {
 			args = append(args, change)

@@ -27,25 +27,25 @@ const (
 
 // fleet is the same servers behind each of three taps.
 type fleet struct {
-	t       *testing.T
-	binary  string
-	kafka   *services.Kafka
-	client  *kafka.Client
-	servers [servers]traffic.Server
+	t             testing.TB
+	binary, group string
+	kafka         *services.Kafka
+	client        *kafka.Client
+	servers       [servers]traffic.Server
 	// rogue holds the servers whose last replica serves its first tool differently.
 	rogue map[int]bool
 	now   time.Time
 }
 
-func check(t *testing.T, err error) {
+func check(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)
 	}
 }
 
-func newFleet(t *testing.T) *fleet {
-	f := &fleet{t: t, binary: services.Binary(t), rogue: map[int]bool{}, now: time.Now().Add(-24 * time.Hour)}
+func newFleet(t testing.TB) *fleet {
+	f := &fleet{t: t, binary: services.Binary(t), group: "judges", rogue: map[int]bool{}, now: time.Now().Add(-24 * time.Hour)}
 	// The broker compacts every moment, as it would in the course of weeks.
 	f.kafka = services.StartKafka(t, "group.min.session.timeout.ms=1000", "log.roll.ms=500", "log.cleaner.backoff.ms=200", "log.cleaner.min.cleanable.ratio=0.01")
 	transport := &kafka.Transport{MetadataTTL: 100 * time.Millisecond}
@@ -122,7 +122,7 @@ func (f *fleet) settle() {
 		ends[m.Partition] = m.Offset + 1
 	}
 	f.eventually("every offset is committed", func() bool {
-		res, err := f.client.OffsetFetch(f.t.Context(), &kafka.OffsetFetchRequest{GroupID: "mcptap-judge", Topics: map[string][]int{events: {0, 1, 2}}})
+		res, err := f.client.OffsetFetch(f.t.Context(), &kafka.OffsetFetchRequest{GroupID: f.group, Topics: map[string][]int{events: {0, 1, 2}}})
 		reached := 0
 		for i := 0; err == nil && i < len(res.Topics[events]); i++ {
 			if p := res.Topics[events][i]; p.CommittedOffset == ends[p.Partition] {
@@ -135,7 +135,7 @@ func (f *fleet) settle() {
 
 // judge is a process whose findings go to a file that outlives its state directory.
 type judge struct {
-	t          *testing.T
+	t          testing.TB
 	cmd        *exec.Cmd
 	state, dir string
 }
@@ -143,7 +143,8 @@ type judge struct {
 func (f *fleet) startJudge(args ...string) *judge {
 	j := &judge{t: f.t, state: f.t.TempDir(), dir: f.t.TempDir()}
 	j.cmd = f.command(append([]string{
-		"judge", "--state", j.state, "--output", filepath.Join(j.dir, "findings"), "--admin-listen", "off", "--kafka-session-timeout", "4s",
+		"judge", "--state", j.state, "--output", filepath.Join(j.dir, "findings"), "--admin-listen", "off",
+		"--kafka-group", f.group, "--kafka-session-timeout", "4s",
 	}, args...)...)
 	log, err := os.Create(filepath.Join(j.dir, "log"))
 	check(f.t, err)

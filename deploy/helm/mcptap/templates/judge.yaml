@@ -36,4 +36,6 @@ spec:
           resources: {{ toJson $judge.resources }}
           {{- include "mcptap.container" . | nindent 10 }}
             - {name: GOMEMLIMIT, value: {{ quote $judge.goMemLimit }} }
+            # For the baseline commands, when they are run in this pod.
+            - {name: TMPDIR, value: /var/lib/mcptap}
 {{- end }}
