@@ -136,10 +136,10 @@ func (j *Judge) Run(ctx context.Context) error {
 	})
 	fail(j.consume(running))
 	follower.Wait()
-	if ctx.Err() != nil {
-		return nil
+	if err := context.Cause(running); !errors.Is(err, context.Cause(ctx)) {
+		return err
 	}
-	return context.Cause(running)
+	return nil
 }
 
 func (j *Judge) consume(ctx context.Context) error {

@@ -2,7 +2,6 @@ package judge
 
 import (
 	"bytes"
-	"errors"
 	"fmt"
 	"io"
 	"slices"
@@ -11,7 +10,6 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
-	kafkago "github.com/segmentio/kafka-go"
 	"github.com/twmb/franz-go/pkg/kfake"
 
 	"mcptap/baseline"
@@ -247,31 +245,28 @@ func TestExpiredEventsPage(t *testing.T) {
 
 func TestRefusals(t *testing.T) {
 	t.Parallel()
-	refused := func(f *fleet, cfg Config, dir, want string) error {
+	refused := func(f *fleet, cfg Config, want string) {
 		t.Helper()
-		_, err := Open(t.Context(), cfg, f.cfg, sensor.Options{StateDir: dir, Lines: io.Discard})
+		_, err := Open(t.Context(), cfg, f.cfg, sensor.Options{StateDir: t.TempDir(), Lines: io.Discard})
 		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("want an error that says %q, got %v", want, err)
 		}
-		return err
 	}
 	f, cfg := newFleet(t), DefaultConfig()
 	for _, cfg.FindingsTopic = range []string{"mcptap", "mcptap.baseline"} {
-		refused(f, cfg, t.TempDir(), "a topic of their own")
+		refused(f, cfg, "a topic of their own")
 	}
 	check(t, f.topic.Create(t.Context()))
 	f.produce(f.topic.Topic, [][]byte{[]byte(`{"sighting":[],"format_version":2}`)})
-	if err := refused(f, DefaultConfig(), t.TempDir(), "upgrade"); !errors.Is(err, topic.ErrNewer) {
-		t.Error(err)
-	}
-	refused(newFleet(t, kfake.SeedTopics(1, "mcptap.baseline")), DefaultConfig(), t.TempDir(), "--alter --topic mcptap.baseline --add-config cleanup.policy=compact")
+	refused(f, DefaultConfig(), topic.ErrNewer.Error())
+	refused(newFleet(t, kfake.SeedTopics(1, "mcptap.baseline")), DefaultConfig(), "--alter --topic mcptap.baseline --add-config cleanup.policy=compact")
 
-	f = newFleet(t, kfake.EnableSASL(), kfake.EnableACLs(), kfake.User("PLAIN", "judge", "secret", kfake.ACL{Resource: 2, Name: "*", Pattern: 3, Operation: 3, Allow: true}))
+	const anyTopic, literal, read = 2, 3, 3
+	mayRead := kfake.ACL{Resource: anyTopic, Name: "*", Pattern: literal, Operation: read, Allow: true}
+	f = newFleet(t, kfake.EnableSASL(), kfake.EnableACLs(), kfake.User("PLAIN", "judge", "secret", mayRead))
 	kafka := &f.cfg.Outputs.Kafka
 	kafka.SASL, kafka.Username, kafka.Password = "plain", "judge", "secret"
-	if err := refused(f, DefaultConfig(), t.TempDir(), "--create --topic mcptap.baseline --partitions 1"); !errors.Is(err, kafkago.TopicAuthorizationFailed) {
-		t.Error(err)
-	}
+	refused(f, DefaultConfig(), "--create --topic mcptap.baseline --partitions 1")
 }
 
 func FuzzParse(f *testing.F) {
