@@ -208,6 +208,9 @@ func (h *History) Opening(kind Kind) (listingID string, ok bool) {
 	return opening.listing, ok
 }
 
+// Decided reports whether a person has approved or rejected anything of the server's.
+func (h *History) Decided() bool { return len(h.decisions) > 0 }
+
 // Len returns the number of distinct sightings.
 func (h *History) Len() int { return len(h.claims) }
 

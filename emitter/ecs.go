@@ -26,7 +26,7 @@ func Namespace(environment, configured string) string {
 
 // AppendECS appends the event as an ECS document. The flat event is inside, as mcptap, so each field has one name in every SIEM.
 func (e *Event) AppendECS(b []byte, namespace string) []byte {
-	b = append(e.Timestamp.UTC().AppendFormat(append(b, `{"@timestamp":"`...), timeLayout), '"')
+	b = append(appendTime(append(b, `{"@timestamp":"`...), e.Timestamp), '"')
 	b = appendString(append(b, `,"message":`...), e.summary())
 	b = append(b, `,"ecs":{"version":"`+ECSVersion+`"},"data_stream":{"type":"logs","dataset":"`+Dataset+`","namespace":`...)
 	b = append(appendString(b, Namespace(e.Environment, namespace)), '}')

@@ -5,19 +5,17 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
+	"time"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 )
 
-// timeLayout has a fixed width, so that timestamps sort as text.
-const timeLayout = "2006-01-02T15:04:05.000000Z"
-
 // AppendFlat appends the event as one JSON object, by hand because every tool of every listing passes here.
 func (e *Event) AppendFlat(b []byte) []byte {
 	b = appendString(append(b, `{"event_type":`...), string(e.Type))
 	b = appendString(append(b, `,"event_id":`...), e.ID)
-	b = append(e.Timestamp.UTC().AppendFormat(append(b, `,"timestamp":"`...), timeLayout), '"')
+	b = append(appendTime(append(b, `,"timestamp":"`...), e.Timestamp), '"')
 	b = appendString(append(b, `,"sensor":`...), e.Sensor)
 	b = appendString(append(b, `,"instance":`...), e.Instance)
 	b = text(b, `,"mcp_server":`, e.Server)
@@ -98,6 +96,15 @@ func ParseFlat(data []byte, e *Event) error {
 		return errors.New("not a flat mcptap event: it lacks event_type or timestamp")
 	}
 	return nil
+}
+
+// appendTime writes microseconds at a fixed width, so that timestamps sort as text, by way of the one layout that is quick.
+func appendTime(b []byte, t time.Time) []byte {
+	b = t.UTC().AppendFormat(b, time.RFC3339)
+	point := len(b) - len("Z")
+	b = strconv.AppendInt(b[:point], int64(1e6+t.Nanosecond()/1e3), 10)
+	b[point] = '.'
+	return append(b, 'Z')
 }
 
 func text(b []byte, key, s string) []byte {

@@ -50,3 +50,22 @@ func TestTooManyToolsOnOnePageOrAcrossPages(t *testing.T) {
 		p.equal([]string(nil), p.last(emitter.Drift).RemovedTools)
 	}
 }
+
+func TestAPageLostFromTheFirstListingMakesNoNewTool(t *testing.T) {
+	p := newTap(t, nil, nil)
+	p.page("", false, "a=A")
+	p.BlindSpot(&mcp.BlindSpot{Origin: p.next(), Reason: capture.Gap})
+	p.later("1")
+	p.list("a=A2", "b=B")
+	p.later("1")
+	p.list("a=A", "b=B", "c=C")
+	p.expect(emitter.ToolsList, "new_server review", "silent_drift page", "new_server review", "unchanged none", "unchanged none", "new_tool review")
+}
+
+func TestAnItemThatIsNoObjectIsFlaggedAndPassedOver(t *testing.T) {
+	p := newTap(t, nil, nil)
+	p.raw(`[null,{"name":"a"},7]`)
+	p.expect(emitter.ToolsList, "new_server review")
+	p.expect(emitter.BlindSpot, "ambiguous review")
+	p.equal(`{"name":"a"}`, p.last(emitter.Definition).Text)
+}

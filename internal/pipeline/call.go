@@ -1,6 +1,8 @@
 package pipeline
 
 import (
+	"cmp"
+
 	"mcptap/baseline"
 	"mcptap/emitter"
 	"mcptap/internal/mcp"
@@ -13,13 +15,18 @@ func (p *Pipeline) Call(c *mcp.Call) {
 	sess, name := p.session(key), capText(c.Tool, maxName)
 	srv := p.server(id.name)
 	pin, inferred := srv.current(sess, name)
-	first := !sess.called[name+pin]
+	first := !sess.called[cmp.Or(pin, name)]
 	if !first && p.opts.Store == nil {
 		return
 	}
 	e := id.observed(emitter.ToolCall, &c.Origin)
-	e.Kind, e.ToolName, e.ToolKey, e.Pin, e.Inferred = string(baseline.Tool), name, baseline.Key(id.name, baseline.Tool, c.Tool), pin, inferred
-	if pin != "" {
+	e.Kind, e.ToolName, e.Pin, e.Inferred = string(baseline.Tool), name, pin, inferred
+	if use, ok := p.usage.get(usageKey{srv.name, pin, baseline.Tool}); ok {
+		e.ToolKey = use.toolKey
+	} else {
+		e.ToolKey = baseline.Key(id.name, baseline.Tool, c.Tool)
+	}
+	if pin != "" && p.opts.Store != nil {
 		p.count(&e, &c.Origin, pin, []baseline.Entry{{Name: name, ToolKey: e.ToolKey, Pin: pin}}, true)
 	}
 	if !first {
@@ -28,7 +35,7 @@ func (p *Pipeline) Call(c *mcp.Call) {
 	if sess.called == nil || len(sess.called) >= p.cfg.MaxTools {
 		sess.called = map[string]bool{}
 	}
-	sess.called[name+pin] = true
+	sess.called[cmp.Or(pin, name)] = true
 	p.sessions.put(key, sess, sess.weight())
 
 	e.ID, e.Verdict, e.Route = p.eventID(e.Type, c.Position, pin), unknownVerdict, string(baseline.None)
@@ -58,8 +65,11 @@ func (s *server) current(sess *session, name string) (pin string, inferred bool)
 // recall judges a tool's definition from the records alone, by way of a sighting that adds nothing to them.
 func (p *Pipeline) recall(srv *server, id *identity, toolKey, pin string) baseline.Judgement {
 	seen := baseline.Sighting{Kind: baseline.Tool, ToolKey: toolKey, Pin: pin, First: p.now, Ambiguous: true}
-	// A volatile variant has no record of its own to take a version from.
 	if use, ok := p.usage.get(usageKey{srv.name, pin, baseline.Tool}); ok {
+		if use.under.revision == srv.revision && use.under.id == id {
+			return use.judged
+		}
+		// A volatile variant has no record of its own to take a version from.
 		seen.Version = use.under.version
 	}
 	j, _ := p.judge(srv, id, &seen, func() string { return p.text(pin) })

@@ -22,6 +22,9 @@ const (
 // capText returns valid text of at most limit bytes in JSON, ending any that it alters in a digest so that no two become one.
 func capText(s string, limit int) string {
 	const mark, digits = "…", 12
+	if len(s)*len(`\u0000`) <= limit && utf8.ValidString(s) {
+		return s
+	}
 	size, keep := 0, 0
 	for i, r := range s {
 		if size <= limit-len(mark)-digits {

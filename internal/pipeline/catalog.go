@@ -2,7 +2,9 @@ package pipeline
 
 import (
 	"errors"
+	"slices"
 	"strings"
+	"sync"
 	"unsafe"
 
 	"mcptap/baseline"
@@ -76,8 +78,11 @@ func (c *catalog) page(kind baseline.Kind, raw []byte, maxTools int) *page {
 	if known, ok := c.pages.get(borrow(kind, raw)); ok {
 		return known
 	}
-	values, err := baseline.Split(raw, maxTools)
+	values, stray, err := objects(raw, maxTools)
 	p := &page{items: make([]*item, len(values))}
+	if stray {
+		p.fault, p.detail = capture.Ambiguous, "the list has an item that is not an object"
+	}
 	pins := make([]string, len(values))
 	byName := make(map[string]string, len(values))
 	for i, value := range values {
@@ -99,6 +104,21 @@ func (c *catalog) page(kind baseline.Kind, raw []byte, maxTools int) *page {
 	}
 	remember(c.pages, kind, raw, p, len(values))
 	return p
+}
+
+// objects returns the items of a list that a client could take for definitions, and whether there were others.
+func objects(raw []byte, maxTools int) (values [][]byte, stray bool, err error) {
+	all, err := baseline.Split(raw, maxTools)
+	values = slices.DeleteFunc(all, func(value []byte) bool { return value[0] != '{' })
+	return values, len(values) < len(all), err
+}
+
+// itemBytes splits a list again only if its items' bytes are needed; its page has reported whatever is wrong with it.
+func itemBytes(raw []byte, maxTools int) func() [][]byte {
+	return sync.OnceValue(func() [][]byte {
+		values, _, _ := objects(raw, maxTools)
+		return values
+	})
 }
 
 const tooManyTools = "the listing has more items than max-tools"

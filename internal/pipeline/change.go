@@ -10,9 +10,16 @@ import (
 	"mcptap/emitter"
 )
 
+// A crowd of gathering changes is not looked through after every batch of packets.
+const (
+	fewChanges = 16
+	sweepEvery = 100 * time.Millisecond
+)
+
 // changes holds the changes on their way from gathering to reported.
 type changes struct {
 	gathering []*server
+	swept     time.Time
 	closed    []change
 	// spooling holds those whose drift event may not yet survive a crash.
 	spooling []change

@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"fmt"
 	"strconv"
-	"sync"
 
 	"mcptap/baseline"
 	"mcptap/emitter"
@@ -125,11 +124,7 @@ func (p *Pipeline) Screen(o *mcp.Origin, kind baseline.Kind, value []byte) (rest
 	if pg.fault != "" {
 		return nil, nil, p.Refuse(o, Unreadable(pg.fault, pg.detail))
 	}
-	raw := sync.OnceValue(func() [][]byte {
-		// The page would have had a fault if the array had one.
-		values, _ := baseline.Split(value, p.cfg.MaxTools)
-		return values
-	})
+	raw := itemBytes(value, p.cfg.MaxTools)
 	_, entries := p.uses(&serving{srv: srv, kind: kind, page: pg, raw: raw})
 	var allowed []int
 	for i, entry := range entries {

@@ -3,7 +3,6 @@ package pipeline
 import (
 	"slices"
 	"strconv"
-	"sync"
 
 	"mcptap/baseline"
 	"mcptap/emitter"
@@ -31,11 +30,7 @@ type serving struct {
 func (p *Pipeline) Listing(l *mcp.Listing) {
 	kind := kindOf(l.List)
 	s := p.begin(&l.Origin, kind, p.catalog.page(kind, l.Items, p.cfg.MaxTools), l.Ambiguous)
-	s.raw = sync.OnceValue(func() [][]byte {
-		// The page has reported whatever was wrong with the array.
-		values, _ := baseline.Split(l.Items, p.cfg.MaxTools)
-		return values
-	})
+	s.raw = itemBytes(l.Items, p.cfg.MaxTools)
 	c := p.chain(s, l.Chain)
 	s.listingID = c.id
 	p.extend(s, l, c, p.serve(s))
@@ -140,7 +135,21 @@ func (p *Pipeline) chain(s *serving, first string) *chain {
 	if c, ok := p.chains.get(chainKey{s.id.name, first, s.kind}); ok {
 		return c
 	}
-	return &chain{id: s.nextListingID(), spoilt: first != s.origin.Position}
+	c := &chain{id: s.nextListingID(), spoilt: first != s.origin.Position}
+	if opening, opened := s.srv.history.Opening(s.kind); opened && p.openingTorn(s) {
+		c.id = opening
+	}
+	return c
+}
+
+// openingTorn reports whether the network has just cost the first listing a page, whose tools must not then pass for new ones.
+func (p *Pipeline) openingTorn(s *serving) bool {
+	if _, listed := s.srv.listed[s.kind]; listed || s.srv.history.Decided() {
+		return false
+	}
+	return slices.ContainsFunc([]capture.Reason{capture.Gap, capture.MidStream}, func(reason capture.Reason) bool {
+		return p.blind[blindKey{s.id.name, string(reason), s.id.route(baseline.Coverage)}] != nil
+	})
 }
 
 func (p *Pipeline) extend(s *serving, l *mcp.Listing, c *chain, entries []baseline.Entry) {

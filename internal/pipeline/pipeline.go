@@ -127,6 +127,10 @@ func (p *Pipeline) Advance(now time.Time) {
 	if now.After(p.now) {
 		p.now = now
 	}
+	if len(p.changes.gathering) > fewChanges && now.Sub(p.changes.swept).Abs() < sweepEvery {
+		return
+	}
+	p.changes.swept = now
 	p.closeChanges(func(srv *server) bool { return srv.quiet(now) || srv.opened.Sub(now) > clockStep })
 	p.closeWindows(func(ends time.Time) bool { return !now.Before(ends) })
 }
