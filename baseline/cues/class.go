@@ -20,7 +20,7 @@ const (
 	detector                      // says that a tool looks for something
 	ident                         // an identifier, so perhaps a tool
 	address                       // a URL, host, mail address, phone number or account
-	contact                       // an address that is no URL or host
+	contact                       // someone's own address: mail, phone, account, "our server"
 	buried                        // opens a comment or an element that is not rendered
 	marked                        // set off as a heading or tag: [word], <word> or WORD:
 	encoded                       // in text that was base64 or hex
