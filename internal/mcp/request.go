@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"container/list"
 	"hash/maphash"
+	"net/netip"
 	"slices"
 	"strconv"
 	"strings"
@@ -22,6 +23,8 @@ const (
 // request is a client's request whose answer defines something.
 type request struct {
 	id uint64
+	// to is the address that was asked, which tells apart the two legs of a proxy.
+	to netip.AddrPort
 	// wants is the member that the answer should have: tools, prompts or instructions.
 	wants member
 	// chain is the listing that the answer continues, and has no position when it starts one.
@@ -158,6 +161,7 @@ func (x *exchange) expectPage(m *message, id uint64, list member) {
 }
 
 func (x *exchange) expect(r *request) {
+	r.to = x.server
 	x.session.track(r)
 	if !x.isProcess() {
 		x.requests = appendBounded(x.requests, r)
@@ -203,10 +207,14 @@ func (x *exchange) match(id uint64, wants member) *request {
 	// Clients that share a derived session also share ids, so another exchange's request needs better evidence.
 	shared := x.session.source == FromClient
 	if x.missing == "" && (!x.asked || wants != unread && !shared) {
-		for _, r := range slices.Backward(x.session.requests) {
-			if r.id == id && fits(r) && (!shared || !r.answered) {
-				return r
+		var best *request
+		for _, r := range x.session.requests {
+			if r.id == id && fits(r) && (!shared || !r.answered) && (best == nil || best.to != x.server || r.to == x.server) {
+				best = r
 			}
+		}
+		if best != nil {
+			return best
 		}
 	}
 	if i := slices.IndexFunc(x.requests, fits); i >= 0 && wants != unread {
