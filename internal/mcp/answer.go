@@ -218,12 +218,14 @@ func (a *answer) list(member member, name List) {
 	if !fresh {
 		return
 	}
+	next := m.text(nextCursor)
 	var pages chain
-	if r != nil {
+	if r != nil && (r.chain.position != "" || r.chain.cursor == 0) {
 		pages = r.chain
+	} else {
+		pages = x.session.guessChain(member, maphash.Bytes(x.d.seed, next), x.d.now)
 	}
 	pages.whole = pages.whole && !ambiguous
-	next := m.text(nextCursor)
 	for _, s := range m.spans {
 		if !candidate(s) {
 			continue

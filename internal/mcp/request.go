@@ -50,6 +50,8 @@ type chain struct {
 	position string
 	// whole is set when every page so far was seen, from the first.
 	whole bool
+	// guessed counts the pages that were added without a cursor to show for it.
+	guessed int
 	// at and gaps are the time and the count of gaps at the latest page.
 	at   time.Time
 	gaps uint64
@@ -150,7 +152,9 @@ func (x *exchange) supersede(id uint64) {
 func (x *exchange) expectPage(m *message, id uint64, list member) {
 	r := &request{id: id, wants: list, chain: chain{whole: x.missing == ""}, origin: new(x.origin())}
 	if text := m.text(cursor); text != nil {
-		r.chain = x.session.takeChain(list, maphash.Bytes(x.d.seed, text), x.d.now)
+		asked := maphash.Bytes(x.d.seed, text)
+		r.chain = x.session.takeChain(x.d.now, func(c chain) bool { return c.list == list && c.cursor == asked })
+		r.chain.cursor = asked
 		// A gap may hide the start of another listing, with the same cursors.
 		r.chain.whole = r.chain.whole && r.chain.gaps == x.d.gaps
 	}
@@ -184,11 +188,21 @@ func (s *session) untrack(r *request) {
 	}
 }
 
-// takeChain returns the listing that a cursor continues, or one that is not whole.
-func (s *session) takeChain(list member, cursor uint64, now time.Time) chain {
+// guessChain takes a page whose request was not seen in turn for the next of the latest listing, unless it offers the same cursor again.
+func (s *session) guessChain(list member, next uint64, now time.Time) chain {
+	const maxGuessed = 16
+	c := s.takeChain(now, func(c chain) bool { return c.list == list })
+	if c.cursor == next || c.guessed == maxGuessed {
+		return chain{}
+	}
+	return chain{position: c.position, guessed: c.guessed + 1}
+}
+
+// takeChain removes and returns the latest listing that fits, or returns one that is not whole.
+func (s *session) takeChain(now time.Time, fits func(chain) bool) chain {
 	s.chains = slices.DeleteFunc(s.chains, func(c chain) bool { return now.Sub(c.at) > answerTimeout })
 	for i, c := range slices.Backward(s.chains) {
-		if c.list == list && c.cursor == cursor {
+		if fits(c) {
 			s.chains = slices.Delete(s.chains, i, i+1)
 			return c
 		}
