@@ -225,6 +225,9 @@ func (a *answer) list(member member, name List) {
 	} else {
 		pages = x.session.guessChain(member, maphash.Bytes(x.d.seed, next), x.d.now)
 	}
+	if r == nil && x.session.source == FromEndpoint {
+		x.session.early = appendBounded(x.session.early, a.id)
+	}
 	pages.whole = pages.whole && !ambiguous
 	for _, s := range m.spans {
 		if !candidate(s) {

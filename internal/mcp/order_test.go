@@ -40,3 +40,11 @@ func TestARequestThatOvertakesItsCursorContinuesTheListing(t *testing.T) {
 		t.Error("the pages are of two listings")
 	}
 }
+
+func TestAnAnswerThatOvertakesItsRequestIsNotWaitedFor(t *testing.T) {
+	p := newTap(t)
+	p.dial().subscribe().answer(chunk(event(listing(1, toolsA))))
+	p.dial().ask(post(endpointURL, askTools(1))).answer(accepted).ask(post(endpointURL, askTools(2))).answer(accepted)
+	p.expect("h/sse tools A partial")
+	p.expectAtEnd("h/sse blind one_sided")
+}

@@ -150,6 +150,10 @@ func (x *exchange) supersede(id uint64) {
 }
 
 func (x *exchange) expectPage(m *message, id uint64, list member) {
+	if i := slices.Index(x.session.early, id); i >= 0 {
+		x.session.early = slices.Delete(x.session.early, i, i+1)
+		return
+	}
 	r := &request{id: id, wants: list, chain: chain{whole: x.missing == ""}, origin: new(x.origin())}
 	if text := m.text(cursor); text != nil {
 		asked := maphash.Bytes(x.d.seed, text)

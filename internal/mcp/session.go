@@ -60,6 +60,8 @@ type session struct {
 
 	requests []*request
 	chains   []chain
+	// early holds the ids of the pages that came ahead of their requests, as two mirrored connections can.
+	early []uint64
 	// delivered holds the latest events that a resumed stream may repeat.
 	delivered []uint64
 }
