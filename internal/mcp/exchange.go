@@ -155,6 +155,10 @@ func (x *exchange) Respond(h *wire.Head) {
 	}
 	x.checkCharset(h.ContentType)
 	x.readers[wire.Response] = x.newReader(wire.Response, h)
+	if x.unanswered() {
+		// This leaves a listing as much room again for what surrounds it.
+		x.readers[wire.Response].body.MaxInflated = 2 * int64(x.d.maxListing)
+	}
 	if x.standing == certain && wire.Unoffered(h.Encoding, x.acceptEncoding) {
 		x.raw = x.newReader(wire.Response, &wire.Head{})
 		x.raw.speculative = true

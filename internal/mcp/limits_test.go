@@ -25,6 +25,13 @@ func TestACallResultOfAnySizeNeedsNoMemory(t *testing.T) {
 	p.expectAtEnd("h/mcp call t", "h/mcp tools A")
 }
 
+func TestACompressedCallResultOfAnySizePasses(t *testing.T) {
+	p := newTapWith(t, DefaultConfig(), 1<<20)
+	result := compress("gzip", `{"id":1,"result":{"text":"`) + strings.Repeat(compress("gzip", strings.Repeat("a", 8<<20)), 64) + compress("gzip", `"}}`)
+	p.dial().ask(post("/mcp", ask(1, "tools/call", `{"name":"t"}`))).answer(ok(result, "Content-Encoding: gzip"))
+	p.expectAtEnd("h/mcp call t")
+}
+
 func TestBombsStopAndTheNextListingIsRead(t *testing.T) {
 	member := compress("gzip", strings.Repeat(" ", 1<<20))
 	for name, response := range map[string]string{

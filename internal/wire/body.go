@@ -1,6 +1,10 @@
 package wire
 
-import "mcptap/internal/capture"
+import (
+	"math"
+
+	"mcptap/internal/capture"
+)
 
 // Sink receives the texts in a body, whose bytes are valid only during a call.
 type Sink interface {
@@ -37,6 +41,9 @@ const (
 
 // Body decodes one message's body. It believes no content type: any body may hold events, and one that starts like JSON is also a document.
 type Body struct {
+	// MaxInflated is the size past which a compressed body is refused. Start lifts it.
+	MaxInflated int64
+
 	memory *Memory
 	sink   Sink
 	// codings waits for the first byte, which tells them when guess is set.
@@ -54,7 +61,7 @@ type Body struct {
 func (b *Body) Start(memory *Memory, head *Head, sink Sink) {
 	b.events.restart()
 	b.events.seen = false
-	*b = Body{memory: memory, sink: sink, events: b.events, guess: head == nil}
+	*b = Body{MaxInflated: math.MaxInt64, memory: memory, sink: sink, events: b.events, guess: head == nil}
 	if head != nil {
 		b.codings = head.Encoding
 	}

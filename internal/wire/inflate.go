@@ -10,8 +10,8 @@ import (
 )
 
 const (
-	// maxRatio is the expansion that any body may have. Beyond it, all bodies share an overdraft that refills with time.
-	maxRatio           = 200
+	// maxRatio is the expansion that any body may have, and the most that gzip can. Beyond it, all bodies share an overdraft that refills with time.
+	maxRatio           = 1032
 	maxOverdraft       = 256 << 20
 	overdraftPerSecond = 16 << 20
 
@@ -98,10 +98,13 @@ func (f *inflater) run(codings []coding) error {
 			source = bufio.NewReader(text)
 		}
 	}
-	for {
+	for size := int64(0); ; {
 		n, err := text.Read(f.output)
 		if n > 0 && !f.body.dead {
 			f.body.plain(f.output[:n])
+		}
+		if size += int64(n); size > f.body.MaxInflated {
+			return errBomb
 		}
 		if err != nil {
 			return err

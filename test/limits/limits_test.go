@@ -66,6 +66,7 @@ func TestHostileTrafficLeavesRoomForTheNextListing(t *testing.T) {
 		overLimit bool
 	}{
 		{"a gzip bomb in a listing", answer(listRequest, gzipped, bomb(listing)), true},
+		{"a gzipped call result of a gibibyte", answer(callRequest, gzipped, bomb(result)), false},
 		{"a call result of a gibibyte", func(n *traffic.Network) {
 			n.MSS = 60_000
 			block := bytes.Repeat([]byte("a"), 1<<20)
