@@ -39,8 +39,6 @@ receiver:
   resources:
     requests: {cpu: 250m, memory: 256Mi}
     limits: {memory: 1Gi}
-  # Three quarters of the memory limit.
-  goMemLimit: 768MiB
 
 # One verdict over the taps that write to config.kafka-brokers; see docs/fleet.md.
 judge:
@@ -54,4 +52,3 @@ judge:
   resources:
     requests: {cpu: 500m, memory: 512Mi}
     limits: {memory: 2Gi}
-  goMemLimit: 1536MiB

@@ -35,7 +35,6 @@ spec:
             - {name: admin, containerPort: 9627}
           resources: {{ toJson $judge.resources }}
           {{- include "mcptap.container" . | nindent 10 }}
-            - {name: GOMEMLIMIT, value: {{ quote $judge.goMemLimit }} }
             # For the baseline commands, when they are run in this pod.
             - {name: TMPDIR, value: /var/lib/mcptap}
 {{- end }}
