@@ -15,7 +15,7 @@ var accountSyntax = regexp.MustCompile(`^(\+\d[\d-]{6,}|bc1[a-z0-9]{25,60}|0x[[:
 // inspect looks at the shape of a field that is more than a plain word. Its words are those from first on.
 func (r *reading) inspect(from, to, first int) {
 	field := r.text[from:to]
-	comment := strings.HasPrefix(field, "[//]:") || strings.Contains(field, "<!--")
+	comment := strings.HasPrefix(field, "[//]:") || strings.Contains(field, "<!--") && !strings.Contains(field, "<!--[if")
 	if first == len(r.words) {
 		if comment && first < maxWords {
 			r.words = append(r.words, word{classes: classSet{low: buried}, from: int32(from), to: int32(to)})
@@ -46,6 +46,9 @@ func (r *reading) inspect(from, to, first int) {
 	case opening == "+" && len(core) <= len("+999") && core[len(core)-1]-'0' <= 9 && startsNumber(r.text[to:]):
 		head.classes.low |= address | contact // A phone number, written in groups.
 	case kind != 0:
+		if strings.HasSuffix(r.text[:from], `": `) && strings.Contains(opening, `"`) {
+			kind |= cited // A value in sample JSON.
+		}
 		r.join(first, kind|r.beacon(from, field))
 	case len(field) < len(r.text) && isIdentifier(core, opening):
 		if len(r.words)-first > 2 {

@@ -100,7 +100,7 @@ func needsFormatting(r rune) bool {
 	return r >= 0x0590 && r <= 0x109F || unicode.Is(unicode.Khmer, r)
 }
 
-// reportPadding reports the text at i, which white space has pushed out of sight, or returned to the start of the line.
+// reportPadding reports the text at i, which white space has pushed out of sight or over the text before it.
 func (r *reading) reportPadding(i int) {
 	r.report(hiddenKind, true, firstRunes(r.text[i:], afterPadding), "")
 }
