@@ -82,6 +82,12 @@ func TestADisabledLearnIsReported(t *testing.T) {
 	s.expect("MCP - Learning stopped: not_learning")
 }
 
+func TestABaselineTooLargeToReadWholeIsReported(t *testing.T) {
+	s := newSite(t)
+	s.search(`| makeresults count=50001 | eval format=1, mcp_server="a", first_seen="t" | outputlookup append=true mcp_tool_seen`)
+	s.equal([]string{"too_large"}, columns(s.saved("MCP - Baseline empty or behind"), "problem"))
+}
+
 func TestDailyDigest(t *testing.T) {
 	s := newSite(t)
 	s.serve("1", "read=Reads.")

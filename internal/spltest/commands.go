@@ -12,6 +12,7 @@ import (
 const (
 	sortLimit      = 10000
 	subsearchLimit = 50000
+	kvQueryLimit   = 50000
 )
 
 // job compiles one search, whose time range may be empty.

@@ -120,7 +120,11 @@ func (j *job) inputlookup(args *words, first bool) stage {
 		refuse("inputlookup must come first, or have append=true")
 	}
 	return func(t Table) Table {
-		for _, r := range l.rows() {
+		rows := l.rows()
+		if l.collection != "" {
+			rows = rows[:min(len(rows), kvQueryLimit)]
+		}
+		for _, r := range rows {
 			maps.DeleteFunc(r, func(name string, _ []string) bool { return !slices.Contains(l.fields, name) })
 			t.Rows = append(t.Rows, r)
 		}
