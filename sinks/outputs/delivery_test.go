@@ -162,7 +162,7 @@ func TestAFullSpoolGivesUpRoutineEventsFirst(t *testing.T) {
 			s.misbehave(sinktest.Busy, func() bool { return !mended.Load() })
 			d := open(t, s.cfg, Options{StateDir: t.TempDir()})
 			d.Append(sinktest.Finding(0))
-			stored(t, d)
+			sinktest.Eventually(t, "the sink fails", func() bool { return d.Stats().Sinks[0].LastError != "" })
 			for n := 1; n < count; n++ {
 				d.Append(event(n))
 			}
@@ -179,6 +179,29 @@ func TestAFullSpoolGivesUpRoutineEventsFirst(t *testing.T) {
 			wantLoss(t, s.received(), "spool_full", route, count-len(ids))
 		})
 	}
+}
+
+func TestASpoolFullOfADeadSinksFindingsCostsAnotherSinkNothing(t *testing.T) {
+	t.Parallel()
+	const findings, count = 4000, 4500
+	s := fileSubject(t)
+	s.cfg.HEC, s.cfg.SpoolLimit = deadHEC().HEC, minSpoolLimit
+	d := open(t, s.cfg, Options{StateDir: t.TempDir()})
+	for n := range count {
+		if n < findings {
+			d.Append(sinktest.Finding(n))
+		} else {
+			d.Append(sinktest.Event(n))
+		}
+		if (n+1)%500 == 0 {
+			sinktest.Eventually(t, "the file is owed nothing", func() bool { return d.Stats().Sinks[0].Pending == 0 })
+		}
+	}
+	if d.Stats().Discards["spool_full"] == 0 {
+		t.Error("the spool never filled")
+	}
+	wantError(t, d.Close(expired()), "kept in")
+	wantIDs(t, s.received(), 0, count)
 }
 
 func TestWaitLosesNothingToAFullSpoolOrASlowSink(t *testing.T) {

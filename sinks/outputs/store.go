@@ -101,7 +101,7 @@ func (d *Delivery) write() (wrote bool, err error) {
 		last, err = d.spool.Append(entries, true)
 	}
 	if err == nil && !d.opts.Wait {
-		if err := d.spool.Trim(); err != nil {
+		if err := d.spool.Trim(d.passing()); err != nil {
 			d.losses.log(d.opts.Log).Err(err).Msg("cannot bring the spool under its limit")
 		}
 	}
@@ -160,6 +160,20 @@ func (d *Delivery) head() int64 {
 		head = min(head, q.Head)
 	}
 	return head
+}
+
+// passing is the oldest batch that a sink that works is owed.
+func (d *Delivery) passing() int64 {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	status := d.spool.Status()
+	oldest := status.Last + 1
+	for _, c := range d.couriers {
+		if c.lastError == nil {
+			oldest = min(oldest, status.Queues[c.queue].Head)
+		}
+	}
+	return oldest
 }
 
 // spooled counts the events in a sink's queue, unless they all came after the goal.

@@ -7,12 +7,16 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"math"
 	"sync"
 	"sync/atomic"
 
 	"github.com/gofrs/flock"
 	"github.com/klauspost/compress/zstd"
 )
+
+// passingBytes is how far a working sink's events may take the spool past its limit.
+const passingBytes = 1 << 20
 
 var (
 	// ErrFull is Append's refusal to go further past the limit.
@@ -157,27 +161,40 @@ func (s *Spool) Append(entries []Entry, evict bool) (last int64, err error) {
 }
 
 // Trim brings the spool back under its limit, giving up the oldest events of the lowest rank.
-func (s *Spool) Trim() error {
+// Batches from the id passing on are about to reach a sink that works, so the newest passingBytes of them stay and do not count.
+func (s *Spool) Trim(passing int64) error {
 	if s.Status().Bytes <= s.cfg.Limit {
 		return nil
 	}
-	_, err := s.evict(s.cfg.Limit, Page, Loss{Reason: "spool_full", Detail: "the spool reached --spool-limit"})
+	below, spared := int64(math.MaxInt64), 0
+	err := s.transact(true, func(tx *sql.Tx) error {
+		var id int64
+		var size int
+		return each(tx, "SELECT id, length(data) FROM batches WHERE id >= ? ORDER BY id DESC", []any{passing}, []any{&id, &size}, func() bool {
+			below, spared = id, spared+size
+			return spared < passingBytes
+		})
+	})
+	if err != nil {
+		return err
+	}
+	_, err = s.evict(s.cfg.Limit+spared, Page, below, Loss{Reason: "spool_full", Detail: "the spool reached --spool-limit"})
 	return err
 }
 
 // Shed gives up some routine events to make room on a full disk, and reports whether there were any.
 func (s *Spool) Shed() (bool, error) {
 	const step = 64 << 10
-	return s.evict(s.Status().Bytes-step, Routine, Loss{Reason: "disk_full", Detail: "the spool's disk is full"})
+	return s.evict(s.Status().Bytes-step, Routine, math.MaxInt64, Loss{Reason: "disk_full", Detail: "the spool's disk is full"})
 }
 
-func (s *Spool) evict(target int, highest Rank, loss Loss) (bool, error) {
+func (s *Spool) evict(target int, highest Rank, below int64, loss Loss) (bool, error) {
 	err := s.transact(false, func(tx *sql.Tx) error {
 		loss.Count, loss.Findings = 0, false
 		for {
 			var r row
-			err := tx.QueryRow("SELECT id, rank, events FROM batches WHERE rank <= ? AND ("+usedBytes+") > ? ORDER BY rank, id LIMIT 1",
-				highest, target).Scan(&r.id, &r.rank, &r.events)
+			err := tx.QueryRow("SELECT id, rank, events FROM batches WHERE rank <= ? AND id < ? AND ("+usedBytes+") > ? ORDER BY rank, id LIMIT 1",
+				highest, below, target).Scan(&r.id, &r.rank, &r.events)
 			if errors.Is(err, sql.ErrNoRows) {
 				return nil
 			}
