@@ -75,7 +75,7 @@ func (x *exchange) start(o wire.Opening) {
 	x.began = x.d.now
 	posted := h.Method == "POST"
 	switch marked := h.Session != "" || (h.Protocol != "" || h.RPCMethod != "") && (posted || x.streams); {
-	case x.link(h) || marked:
+	case x.link(h) || marked || !posted && x.streams && x.atKnownServer():
 		x.confirm()
 	case !posted && !x.streams:
 		x.standing = foreign

@@ -148,6 +148,12 @@ func (x *exchange) noteServer() {
 	x.d.servers.Add(x.server, names)
 }
 
+// atKnownServer reports whether the request's URL has served MCP from this address.
+func (x *exchange) atKnownServer() bool {
+	names, known := x.d.servers.Peek(x.server)
+	return known && slices.Contains(names, x.c.serverName(x.location, x.server))
+}
+
 // inferName names the server of a response whose request was not seen, and sets nameless when a wrong name would pass for drift.
 func (x *exchange) inferName() string {
 	x.nameless = false
