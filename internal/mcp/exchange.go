@@ -30,8 +30,8 @@ const (
 	certain
 )
 
-// foreignAfter is how much of a request's body may pass without a key of JSON-RPC.
-const foreignAfter = 4 << 10
+// skimAfter is how much of a request's body is read without a key of JSON-RPC.
+const skimAfter = 4 << 10
 
 // exchange follows one HTTP request and its response, or all that a process says.
 type exchange struct {
@@ -58,8 +58,10 @@ type exchange struct {
 	// asked is set once the client has, or may have, sent a request here, and rpc by JSON-RPC that may be MCP.
 	asked, rpc   bool
 	requestBytes int
-	requests     []*request
-	readers      [2]*reader
+	// skimmed is set once the rest of a long request goes unread, which leaves the response to show what this is.
+	skimmed  bool
+	requests []*request
+	readers  [2]*reader
 	// raw reads a body as a client would that ignores an encoding it did not ask for.
 	raw *reader
 }
@@ -190,7 +192,7 @@ func (x *exchange) checkCharset(contentType string) {
 
 // Data implements wire.Exchange.
 func (x *exchange) Data(direction wire.Direction, p []byte) {
-	if x.standing == foreign || len(p) == 0 {
+	if x.standing == foreign || len(p) == 0 || x.skimmed && direction == wire.Request {
 		return
 	}
 	x.hushed = false
@@ -207,14 +209,14 @@ func (x *exchange) Data(direction wire.Direction, p []byte) {
 		if x.raw != nil {
 			x.raw.body.Write(p)
 		}
-	} else if x.requestBytes += len(p); x.requestBytes > foreignAfter && !x.streams && !r.document.looksLikeRPC() {
-		x.judgeRequest()
+	} else if x.requestBytes += len(p); x.requestBytes > skimAfter && !x.streams && !r.document.looksLikeRPC() {
+		x.skimmed = x.standing == possible && !x.rpc
 	}
 }
 
 // judgeRequest stops reading an exchange whose request was seen and is not MCP.
 func (x *exchange) judgeRequest() {
-	if x.standing == possible && x.method == "POST" && !x.rpc && x.damage() == "" && x.status == 0 {
+	if x.standing == possible && x.method == "POST" && !x.rpc && !x.skimmed && x.damage() == "" && x.status == 0 {
 		x.standing = foreign
 	}
 }

@@ -1,6 +1,7 @@
 package mcp
 
 import (
+	"strings"
 	"testing"
 
 	"mcptap/internal/capture"
@@ -15,4 +16,11 @@ func TestASilentStreamIsFoundByItsURL(t *testing.T) {
 		}
 	}
 	p.expectAtEnd()
+}
+
+func TestAListingIsFoundBehindAPaddedRequest(t *testing.T) {
+	p := newTap(t)
+	padded := strings.Repeat(" ", 10*skimAfter) + askTools(1)
+	p.dial().ask(sized("POST /mcp HTTP/1.1", padded, "Host: h")).answer(ok(listing(1, toolsA)))
+	p.expectAtEnd("h/mcp tools A partial")
 }
