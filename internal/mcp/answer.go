@@ -15,7 +15,9 @@ func (x *exchange) fromServer(m *message, eventID []byte) {
 	greeting := m.has(supportedVersions) || bytes.HasPrefix(m.raw(agreedProtocol), []byte(`"20`))
 	defines := isArray(m.raw(tools)) || isArray(m.raw(prompts)) || m.ambiguity != "" && (m.has(tools) || m.has(prompts))
 	if x.standing != certain {
-		if !m.has(jsonrpc) || changed == "" && !greeting && !defines && !m.has(metaServerInfo) && (m.excess == "" || !m.has(tools)) {
+		// Other APIs have results with tools too, but neither an id beside them nor MCP's schema in them.
+		enveloped := m.has(jsonrpc) || m.has(messageID) && bytes.Contains(m.raw(tools), []byte(`"inputSchema"`))
+		if !enveloped || changed == "" && !greeting && !defines && !m.has(metaServerInfo) && (m.excess == "" || !m.has(tools)) {
 			x.noteStray(m)
 			return
 		}

@@ -24,3 +24,12 @@ func TestAListingIsFoundBehindAPaddedRequest(t *testing.T) {
 	p.dial().ask(sized("POST /mcp HTTP/1.1", padded, "Host: h")).answer(ok(listing(1, toolsA)))
 	p.expectAtEnd("h/mcp tools A partial")
 }
+
+func TestAListingIsFoundByItsShapeAlone(t *testing.T) {
+	const items = `[{"name":"t","inputSchema":{}}]`
+	p := newTap(t)
+	p.dial().answer(ok(`{"id":1,"result":{"tools":["saw"]}}`) + ok(`{"result":{"tools":`+items+`}}`))
+	p.expect()
+	p.dial().answer(ok(`{"id":1,"result":{"tools":` + items + `}}`))
+	p.expectAtEnd("192.0.2.9:80 blind one_sided", "192.0.2.9:80 tools "+items+" partial")
+}
