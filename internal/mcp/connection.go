@@ -27,7 +27,7 @@ type connection struct {
 	opened int
 	// last is the session of the latest MCP exchange, and nil on a connection that has had none.
 	last *session
-	// held waits until the connection turns out to carry MCP, and taint for its next exchange.
+	// held waits until the connection or its server turns out to carry MCP, and taint for its next exchange.
 	held, taint problem
 	// host, path and name remember the server of the previous request.
 	host, path, name string
@@ -84,6 +84,9 @@ func (s stream) Close(at time.Time) {
 		s.c.d.stats.Discards["not_http"]++
 	}
 	s.c.http.Close()
+	if server := s.c.http.Server(); s.c.held.reason != "" && s.c.suspect(server) {
+		s.c.report(server, s.c.held)
+	}
 }
 
 func (s stream) Interest() capture.Interest {

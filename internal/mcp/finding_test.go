@@ -33,3 +33,20 @@ func TestAListingIsFoundByItsShapeAlone(t *testing.T) {
 	p.dial().answer(ok(`{"id":1,"result":{"tools":` + items + `}}`))
 	p.expectAtEnd("192.0.2.9:80 blind one_sided", "192.0.2.9:80 tools "+items+" partial")
 }
+
+func TestALossIsReportedOnceItsServerIsFoundToSpeakMCP(t *testing.T) {
+	p := newTap(t)
+	p.join().answer(listing(1, toolsA)[40:])
+	p.connect("192.0.2.10:80", false).answer(listing(1, toolsA)[40:])
+	p.dial().handshake("/mcp", "", "1")
+	p.expectAtEnd("192.0.2.9:80 blind mid_stream")
+}
+
+func TestHTTPIsFoundAfterAnotherProtocol(t *testing.T) {
+	p := newTap(t)
+	for range 2 {
+		socks := p.dial().ask("\x05\x01\x00").answer("\x05\x00").ask("\x05\x01\x00\x01\xc0\x00\x02\x09\x00\x50")
+		socks.answer("\x05\x00\x00\x01\x00\x00\x00\x00\x00\x00").list("/mcp", toolsA)
+	}
+	p.expectAtEnd("h/mcp tools A", "h/mcp tools A")
+}

@@ -84,6 +84,14 @@ func (c *Conn) abandon(reason capture.Reason) {
 
 // junk handles bytes that stand where a head is due.
 func (c *Conn) junk(from capture.Side) {
+	if h := &c.sides[from]; c.handshake && !c.lossy && c.requests+c.responses == 0 {
+		// Another protocol is speaking, perhaps ahead of HTTP as SOCKS does, so nothing is lost or early.
+		if from != c.client {
+			h.x = c.open(from, nil)
+		}
+		h.startHunt()
+		return
+	}
 	reason := capture.Undecodable
 	if c.requests == 0 || c.lossy || c.direction(from) == Request {
 		reason = c.whyLost()
@@ -111,6 +119,10 @@ func (c *Conn) loseFraming(from capture.Side, reason capture.Reason) {
 		}
 		h.x.Lost(Response, reason)
 	}
+	h.startHunt()
+}
+
+func (h *half) startHunt() {
 	h.head.Reset()
 	h.state, h.adrift, h.hunter = hunting, true, new(hunter)
 }
