@@ -144,7 +144,7 @@ func (x *exchange) Respond(h *wire.Head) {
 		x.d.stats.Exchanges++
 	case x.standing == foreign && x.method == "GET" && containsFold(h.ContentType, "event-stream"):
 		x.standing = possible
-	case h.Status == 101 && containsFold(h.Subprotocol, "mcp"):
+	case (h.Status == 101 || x.method == "CONNECT" && h.Status < 300) && (x.webSocket || containsFold(h.Subprotocol, "mcp")):
 		x.confirm()
 		x.Fault(capture.Undecodable, "MCP over WebSocket is not read")
 	}

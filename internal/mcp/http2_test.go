@@ -127,6 +127,20 @@ func TestHTTP2(t *testing.T) {
 			c.ask(http2.ClientPreface + client.settings() + client.post(3, "/b", askTools(1))).answer(server.ok(3, b))
 			p.expectAtEnd("h/a tools A", "h/b tools B")
 		},
+		"tunnels": func(p *tap, client, server *framer) {
+			c := open(p, client, server)
+			for _, id := range []uint32{1, 3} {
+				c.ask(client.head(id, false, ":method", "CONNECT", ":authority", "far:443")).answer(server.head(id, false, ":status", "200"))
+			}
+			c.ask(client.data(1, false, post("/a", askTools(1))) + client.data(3, false, "\x16\x03\x01")).answer(server.data(1, false, ok(a)))
+			c.ask(client.data(1, false, post("/b", askTools(1)))).lose(fromServer, 200)
+			p.expectAtEnd("far blind encrypted", "h/a tools A", "h/b blind gap")
+		},
+		"WebSocket": func(p *tap, client, server *framer) {
+			offer := client.head(1, false, ":method", "CONNECT", ":protocol", "websocket", ":authority", "h", ":path", "/ws", "sec-websocket-protocol", "mcp")
+			open(p, client, server).ask(offer).answer(server.head(1, false, ":status", "200") + server.data(1, false, "\x81\x00"))
+			p.expectAtEnd("h/ws blind undecodable")
+		},
 		"ahead of its request": func(p *tap, client, server *framer) {
 			open(p, client, server).answer(server.ok(1, b)).ask(client.post(1, "/a", askTools(1))).answer(server.ok(1, a))
 			p.expectAtEnd(unnamed+"blind one_sided", unnamed+"tools B partial", "h/a blind ambiguous", "h/a tools A ambiguous")

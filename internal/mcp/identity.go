@@ -30,6 +30,8 @@ type identity struct {
 	proxied                          netip.Addr
 	// streams is set when the client accepts events, as every Streamable HTTP client does.
 	streams, resumed, redirected bool
+	// webSocket is set when the client offers MCP as a subprotocol, which some go on to speak unconfirmed.
+	webSocket bool
 	// name is the server's, when something other than the location decides it.
 	name string
 	// nameless is set when the server cannot be told, so that its messages give only blind spots.
@@ -60,6 +62,7 @@ func (x *exchange) remember(h *wire.Head) {
 		x.protocol = x.d.protocol
 	}
 	x.streams = containsFold(h.Accept, "event-stream")
+	x.webSocket = h.Upgrade != "" && containsFold(h.Subprotocol, "mcp")
 	x.resumed = h.LastEventID != ""
 }
 

@@ -59,6 +59,8 @@ type Conn struct {
 	// tunnel is the target of a CONNECT request, and tunnelled is set by that or by a PROXY preamble.
 	tunnel    string
 	tunnelled bool
+	// depth counts the HTTP/2 streams that this connection runs inside.
+	depth int
 }
 
 // NewConn returns a reader that reports the exchanges of conn to handler.

@@ -65,7 +65,7 @@ func (h *Head) Add(name, value string) bool {
 		h.Status, _ = strconv.Atoi(value)
 	case "host", ":authority":
 		h.Host = value
-	case "upgrade":
+	case "upgrade", ":protocol":
 		h.Upgrade = value
 	case "sec-websocket-protocol":
 		h.Subprotocol = value

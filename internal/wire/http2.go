@@ -293,6 +293,9 @@ func (c *http2) add(id uint32, request *Head) *flight {
 		}
 	}
 	x := c.open(c.Server(), request)
+	if x.method == "CONNECT" && x.upgrade == "" {
+		c.enterTunnel(x, request.Host)
+	}
 	c.streams[id] = x
 	return x
 }
