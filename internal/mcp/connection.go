@@ -1,6 +1,7 @@
 package mcp
 
 import (
+	"bytes"
 	"fmt"
 	"net/netip"
 	"strconv"
@@ -40,10 +41,20 @@ func (d *Decoder) Open(conn capture.Conn) capture.Stream {
 	d.stats.Connections++
 	c := &connection{d: d, conn: conn}
 	c.http = wire.NewConn(conn, d.memory, c)
-	return stream{c}
+	return &framing{stream{c}}
 }
 
-// stream is a connection as the capture sees it.
+// framing lets a connection's first byte choose between HTTP and lines of JSON.
+type framing struct{ capture.Stream }
+
+func (f *framing) Data(from capture.Side, data []byte, at time.Time) {
+	if s, isHTTP := f.Stream.(stream); isHTTP && !s.c.fed && s.c.conn.Handshake && from == 0 && bytes.HasPrefix(data, []byte("{")) {
+		f.Stream = socket{s.c.converse(s.c.conn.Addr[1].String())}
+	}
+	f.Stream.Data(from, data, at)
+}
+
+// stream is an HTTP connection as the capture sees it.
 type stream struct{ c *connection }
 
 func (s stream) Data(from capture.Side, data []byte, at time.Time) {

@@ -43,6 +43,8 @@ type exchange struct {
 	ordinal, observed int
 
 	began time.Time
+	// lined is set for a whole conversation, whose requests only its session tracks.
+	lined bool
 
 	identity
 	standing standing

@@ -50,3 +50,20 @@ func TestHTTPIsFoundAfterAnotherProtocol(t *testing.T) {
 	}
 	p.expectAtEnd("h/mcp tools A", "h/mcp tools A")
 }
+
+func TestLinesAreFoundOnARawConnection(t *testing.T) {
+	const server = "192.0.2.9:80@1 "
+	for _, size := range []int{1, 1448} {
+		p := newTap(t)
+		p.cut = func() int { return size }
+		other := p.dial().ask(ask(1, "eth_call", "[]") + "\n")
+		if other.stream.Interest() != capture.Ignored {
+			t.Error("another protocol's lines are still read")
+		}
+		c := p.dial().ask(initialize + "\n").answer(greeting("1") + "\n").ask(askTools(1) + "\n").answer(listing(1, toolsA) + "\n")
+		p.expect(server+"instructions", server+"tools A")
+		cut := listing(2, toolsB) + "\n"
+		c.ask(askTools(2)+"\n"+askTools(3)+"\n").answer(cut[:40]).lose(fromServer, 5).answer(cut[45:] + listing(3, toolsB) + "\n")
+		p.expectAtEnd(server+"blind gap", server+"tools B", server+"blind gap")
+	}
+}

@@ -131,6 +131,8 @@ func (x *exchange) identify() {
 
 func (x *exchange) findSession() *session {
 	switch {
+	case x.lined:
+		return x.d.sessions.get(sessionKey{x.name, digestOf(x.position())}, FromProcess)
 	case x.missing != "":
 		x.name = x.inferName()
 	case x.name == "":

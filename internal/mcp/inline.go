@@ -1,7 +1,6 @@
 package mcp
 
 import (
-	"bytes"
 	"crypto/rand"
 	"maps"
 	"net/http"
@@ -78,83 +77,8 @@ func (e Exchange) Close(now time.Time) {
 	}
 }
 
-// Conversation is the standard input and output of one server process.
-type Conversation struct {
-	x     *exchange
-	sides [2]lines
-}
-
-// lines reads each line as a text, as most clients do, and follows a value over several lines, as some do.
-type lines struct {
-	line, spanning *lane
-	// marked counts the bytes of a byte order mark at the start.
-	marked int
-}
-
-// Conversation starts a session with the server of the given name.
-func (d *Decoder) Conversation(server string, now time.Time) *Conversation {
-	x := d.newSource(netip.AddrPort{}, now).newExchange(1)
-	x.join(d.sessions.get(sessionKey{server, digestOf(x.c.prefix)}, FromProcess))
-	x.confirm()
-	c := &Conversation{x: x}
-	for direction := range c.sides {
-		r := x.newReader(wire.Direction(direction), nil)
-		c.sides[direction] = lines{line: &r.document, spanning: new(lane)}
-		c.sides[direction].spanning.init(r, d)
-	}
-	return c
-}
-
-// Write reads the next bytes from the client (wire.Request) or from the server (wire.Response).
-func (c *Conversation) Write(direction wire.Direction, p []byte, now time.Time) {
-	if !c.x.resume(now) {
-		return
-	}
-	l := &c.sides[direction]
-	for line := range bytes.Lines(wire.SkipMark(p, &l.marked)) {
-		if l.spanning.open() {
-			l.spanning.write(line)
-		}
-		l.line.write(line)
-		if line[len(line)-1] == '\n' {
-			l.endLine()
-		}
-	}
-}
-
-func (l *lines) endLine() {
-	switch {
-	case l.spanning.state != atStart:
-		l.line.end()
-		if !l.spanning.open() {
-			l.spanning.finish()
-		}
-	case l.line.open():
-		l.line, l.spanning = l.spanning, l.line
-	default:
-		l.line.finish()
-	}
-	l.line.unsure = l.spanning.open()
-}
-
-// Close reads a last line that has no end.
-func (c *Conversation) Close(now time.Time) {
-	if !c.x.resume(now) {
-		return
-	}
-	for direction, l := range c.sides {
-		if cut := l.spanning.interrupt(); (l.line.interrupt() || cut) && wire.Direction(direction) == wire.Response {
-			c.x.Fault(capture.Gap, detailCut)
-		}
-	}
-	c.x.Close()
-}
-
 // resume sets the time, and reports false once the exchange is closed: a copy from the other direction may still be running.
 func (x *exchange) resume(now time.Time) bool {
 	x.d.Tick(now)
 	return !x.closed
 }
-
-// isProcess reports whether the exchange is a whole conversation, whose requests only its session tracks.
-func (x *exchange) isProcess() bool { return x.session.source == FromProcess }

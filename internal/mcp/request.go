@@ -100,7 +100,7 @@ func (x *exchange) fromClient(m *message) {
 	x.introduce(m)
 	id := x.d.requestID(m)
 	if m.has(messageID) {
-		x.asked = !x.isProcess()
+		x.asked = !x.lined
 		x.supersede(id)
 	}
 	switch string(name) {
@@ -132,7 +132,7 @@ func (x *exchange) introduce(m *message) {
 			known.protocol = m.label(protocol, known.protocol)
 		}
 	}
-	if m.has(peerName) && !x.isProcess() {
+	if m.has(peerName) && !x.lined {
 		x.claimed = *known
 	}
 }
@@ -171,7 +171,7 @@ func (x *exchange) expectPage(m *message, id uint64, list member) {
 func (x *exchange) expect(r *request) {
 	r.to = x.server
 	x.session.track(r)
-	if !x.isProcess() {
+	if !x.lined {
 		x.requests = appendBounded(x.requests, r)
 	}
 }
