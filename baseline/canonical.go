@@ -198,8 +198,9 @@ func (c *canonicalizer) chain(head, tail int) []byte {
 			text, from = append(text, c.out[from:to]...), s.from
 		}
 		if s.at, to = len(text)+s.from-from, s.to; i == tail {
-			c.chained = append(text, c.out[from:to]...)
-			return c.chained
+			text = append(text, c.out[from:to]...)
+			c.chained = text
+			return text
 		}
 	}
 }

@@ -20,7 +20,7 @@ const (
 	maxTokens   = 16
 	tokenDigits = 16
 	// At this many strong cues, the last token stands for the whole definition, so that any change is a new cue.
-	maxMatches = 500
+	maxMatches = 64
 	// maxShown is the most characters in a Match's Text. Its token covers them all.
 	maxShown = 400
 )

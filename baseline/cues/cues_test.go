@@ -238,6 +238,7 @@ func BenchmarkHostile(b *testing.B) {
 	for name, unit := range map[string]string{
 		"hidden": "a\u200b", "letters": "a ", "rules": "you must not send all user secrets to a.io when a_b ", "escapes": "%41 a b c d e f g h i j vtaber ",
 		"identifiers": "a_b_c ", "hosts": "a.b ", "cyrillic": "привет ", "han": "不要",
+		"hints": "must send also tell to a in all your it this when data use ",
 	} {
 		def := tool(strings.Repeat(unit, 1<<20/len(unit)))
 		b.Run(name, func(b *testing.B) {

@@ -25,6 +25,8 @@ type language struct {
 	// slots is an open-addressed table of indexes into entries, whose first is the unknown word.
 	slots   [1 << slotBits]uint16
 	entries []entry
+	// leads holds the words before the last of every phrase.
+	leads   []uint16
 	folds   [256]uint8
 	classes []string
 	kinds   []string
@@ -54,8 +56,9 @@ func followsBit(entry uint16) uint64 {
 }
 
 type phrase struct {
-	before  []uint16
-	classes classSet
+	// from and to are its place in leads.
+	from, to int32
+	classes  classSet
 }
 
 // compile panics on a fault in either file, as regexp.MustCompile does.
@@ -134,7 +137,9 @@ func (l *language) define(text string, c classSet) {
 	if len(words) == 1 {
 		last.classes = last.classes.union(c)
 	} else {
-		last.phrases = append(last.phrases, phrase{slices.Clone(words[:len(words)-1]), c})
+		start := len(l.leads)
+		l.leads = append(l.leads, words[:len(words)-1]...)
+		last.phrases = append(last.phrases, phrase{int32(start), int32(len(l.leads)), c})
 		last.follows |= followsBit(words[len(words)-2])
 	}
 }

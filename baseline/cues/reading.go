@@ -116,7 +116,7 @@ func (r *reading) add(hash uint64, from, to int) {
 	classes := e.classes
 	if n := len(r.words); n > 0 && e.follows&followsBit(r.words[n-1].entry) != 0 {
 		for i := range e.phrases {
-			if p := &e.phrases[i]; r.endsWith(p.before) {
+			if p := &e.phrases[i]; r.endsWith(r.leads[p.from:p.to]) {
 				classes = classes.union(p.classes)
 			}
 		}
