@@ -126,6 +126,9 @@ func isString(raw jsontext.Value) bool { return raw.Kind() == '"' && raw.IsValid
 
 // Origin says between whom the exchange is, and takes it for MCP from now on.
 func (e Exchange) Origin() Origin {
+	if e.x.closed && e.x.session == nil {
+		return Origin{Time: e.x.d.now, Server: e.x.name}
+	}
 	e.x.confirm()
 	return e.x.origin()
 }

@@ -55,6 +55,12 @@ func (e *echo) roundTrip(line string) {
 	must(e.out.ReadString('\n'))
 }
 
+func (e *echo) megabytes(field string) (size float64) {
+	_, after, _ := strings.Cut(string(must(os.ReadFile(fmt.Sprintf("/proc/%d/status", e.Process.Pid)))), field+":")
+	must(fmt.Sscan(after, &size))
+	return size * 1024 / 1e6
+}
+
 func (e *echo) stop(b *testing.B) {
 	e.in.Close()
 	check(b, e.Wait())
@@ -81,25 +87,26 @@ func BenchmarkWrap(b *testing.B) {
 	b.Run("start", func(b *testing.B) {
 		p := newTap(b, binary)
 		var wrapped, bare []time.Duration
-		var peak float64
+		var started, listed, private []float64
 		for b.Loop() {
 			var e *echo
 			bare = append(bare, timed(func() { e = startEcho(b, nil); e.roundTrip(callRequest) }))
 			e.stop(b)
 			wrapped = append(wrapped, timed(func() { e = startEcho(b, p.wrap("--")); e.roundTrip(callRequest) }))
+			eventually(b, "the sensor", func() bool { return len(p.events(emitter.Heartbeat)) > 2*len(started) })
+			started = append(started, e.megabytes("VmHWM"))
 			before := len(p.events(emitter.ToolsList))
 			e.roundTrip(catalog())
 			eventually(b, "the events", func() bool { return len(p.events(emitter.ToolsList)) > before })
-			var kib float64
-			_, after, _ := strings.Cut(string(must(os.ReadFile(fmt.Sprintf("/proc/%d/status", e.Process.Pid)))), "VmHWM:")
-			must(fmt.Sscan(after, &kib))
-			peak = max(peak, kib*1024/1e6)
+			listed, private = append(listed, e.megabytes("VmHWM")), append(private, e.megabytes("RssAnon"))
 			e.stop(b)
 		}
 		b.ReportMetric(0, "ns/op")
 		b.ReportMetric(median(wrapped).Seconds()*1e3, "ms-to-first-answer")
 		b.ReportMetric(median(bare).Seconds()*1e3, "ms-unwrapped")
-		b.ReportMetric(peak, "MB-resident")
+		b.ReportMetric(median(started), "MB-at-start")
+		b.ReportMetric(median(listed), "MB-after-listing")
+		b.ReportMetric(median(private), "MB-unshared")
 	})
 	modes(b, func(b *testing.B, enforcing bool) {
 		wrapped, bare := startEcho(b, newTap(b, binary).wrap(fmt.Sprint("--enforce=", enforcing), "--")), startEcho(b, nil)

@@ -101,6 +101,13 @@ func testProcess(t *testing.T, binary string) {
 	}
 }
 
+func (p *tap) lock(statement string) {
+	check(p.t, must(store.Open(p.state)).Close())
+	db := must(sql.Open("sqlite", filepath.Join(p.state, store.FileName)))
+	p.t.Cleanup(func() { db.Close() })
+	must(must(db.Conn(p.t.Context())).ExecContext(p.t.Context(), statement))
+}
+
 func testFaults(t *testing.T, binary string) {
 	write := func(p *tap, name, text string) string {
 		path := filepath.Join(p.state, name)
@@ -121,13 +128,7 @@ func testFaults(t *testing.T, binary string) {
 		"spool is a file":  {func(p *tap) []string { write(p, "spool", ""); return nil }, false, false, true},
 		"full disk":        {func(*tap) []string { return []string{"--output", "/dev/full"} }, false, false, false},
 		"dead sink":        {func(*tap) []string { return []string{"--kafka-brokers", services.FreeAddress(t)} }, false, false, false},
-		"locked store": {func(p *tap) []string {
-			check(t, must(store.Open(p.state)).Close())
-			db := must(sql.Open("sqlite", filepath.Join(p.state, store.FileName)))
-			t.Cleanup(func() { db.Close() })
-			must(must(db.Conn(t.Context())).ExecContext(t.Context(), "BEGIN IMMEDIATE"))
-			return nil
-		}, false, false, true},
+		"locked store":     {func(p *tap) []string { p.lock("BEGIN IMMEDIATE"); return nil }, false, false, true},
 	} {
 		p := newTap(t, binary)
 		flags := c.cause(p)
@@ -138,6 +139,12 @@ func testFaults(t *testing.T, binary string) {
 		if out, _, _ = p.shell("cat", listing("Adds"), append(flags, "--enforce")...); strings.Contains(out, "Adds") == c.closed {
 			t.Errorf("%s, enforcing: %q", name, out)
 		}
+	}
+
+	p := newTap(t, binary)
+	p.lock("PRAGMA locking_mode = EXCLUSIVE; BEGIN EXCLUSIVE")
+	if out, _, _ := p.shell("cat", listing("Adds")); out != listing("Adds") || len(p.events(emitter.Drift)) != 1 {
+		t.Errorf("with a store that never opens: %q and %+v", out, p.events(emitter.Drift))
 	}
 }
 

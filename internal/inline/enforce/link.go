@@ -38,9 +38,9 @@ type Link struct {
 // Conversation returns the link of a server process.
 func (g *Guard) Conversation(c *mcp.Conversation) *Link { return &Link{guard: g, locate: c.Origin} }
 
-// Exchange returns the link of an HTTP request, whose origin it asks for under the relay's lock.
-func (g *Guard) Exchange(origin func() mcp.Origin) *Link {
-	return &Link{guard: g, locate: origin, exchange: true}
+// Exchange returns the link of an HTTP request.
+func (g *Guard) Exchange(e mcp.Exchange) *Link {
+	return &Link{guard: g, locate: e.Origin, exchange: true}
 }
 
 func (l *Link) origin() *mcp.Origin {

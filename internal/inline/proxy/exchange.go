@@ -10,7 +10,6 @@ import (
 
 	"mcptap/internal/inline/enforce"
 	"mcptap/internal/mcp"
-	"mcptap/internal/sensor"
 	"mcptap/internal/wire"
 	"mcptap/sinks"
 )
@@ -20,47 +19,29 @@ type exchange struct {
 	*Proxy
 	w    http.ResponseWriter
 	r    *http.Request
-	seen sighted
+	seen mcp.Exchange
 	// link and request are set when the exchange is enforced.
 	link    *enforce.Link
 	request *heldRequest
 }
 
-// sighted is the decoder's side of an exchange, which the transport may still read a body for after the handler has returned.
-type sighted struct {
-	relay  *sensor.Relay
-	mcp    mcp.Exchange
-	closed bool
-}
-
-func (s *sighted) decode(f func(mcp.Exchange, time.Time)) (readable bool) {
-	return s.relay.Decode(func(_ *mcp.Decoder, now time.Time) {
-		if !s.closed {
-			f(s.mcp, now)
-		}
-	})
-}
-
 func (p *Proxy) begin(w http.ResponseWriter, r *http.Request) *exchange {
-	x := &exchange{Proxy: p, w: w, r: r, seen: sighted{relay: p.relay}}
-	p.relay.Decode(func(d *mcp.Decoder, now time.Time) { x.seen.mcp = d.Exchange(r, p.upstream, now) })
+	x := &exchange{Proxy: p, w: w, r: r}
+	p.relay.Decode(func(d *mcp.Decoder, now time.Time) { x.seen = d.Exchange(r, p.upstream, now) })
 	return x
 }
 
 func (x *exchange) close() {
-	x.seen.decode(func(e mcp.Exchange, now time.Time) {
-		x.seen.closed = true
-		e.Close(now)
-	})
+	x.relay.Decode(func(_ *mcp.Decoder, now time.Time) { x.seen.Close(now) })
 }
 
 func (x *exchange) respond(status int, header http.Header) (readable bool) {
-	return x.seen.decode(func(e mcp.Exchange, now time.Time) { e.Respond(status, header, now) })
+	return x.relay.Decode(func(_ *mcp.Decoder, now time.Time) { x.seen.Respond(status, header, now) })
 }
 
 func (x *exchange) forward() {
 	out := new(*x.r)
-	out.Body = &observed{ReadCloser: x.r.Body, seen: &x.seen, direction: wire.Request, left: x.r.ContentLength}
+	out.Body = &observed{ReadCloser: x.r.Body, x: x, direction: wire.Request, left: x.r.ContentLength}
 	if x.guard != nil && !x.holdRequest(out) {
 		return
 	}
@@ -89,7 +70,7 @@ func (x *exchange) receive(res *http.Response) error {
 			return local
 		}}
 	}
-	body := &observed{ReadCloser: res.Body, seen: &x.seen, direction: wire.Response, left: res.ContentLength, faulty: !readable}
+	body := &observed{ReadCloser: res.Body, x: x, direction: wire.Response, left: res.ContentLength, faulty: !readable}
 	if res.Body = body; x.link != nil {
 		return x.holdResponse(res, body, stays)
 	}
@@ -115,7 +96,7 @@ func (x *exchange) fail(w http.ResponseWriter, _ *http.Request, err error) {
 // observed gives the decoder a body as it is read.
 type observed struct {
 	io.ReadCloser
-	seen      *sighted
+	x         *exchange
 	direction wire.Direction
 	// left is negative for a body of unknown length.
 	left int64
@@ -132,9 +113,9 @@ func (b *observed) Read(p []byte) (int, error) {
 	b.left -= int64(n)
 	b.ended = errors.Is(err, io.EOF)
 	last := b.ended || n > 0 && b.left == 0
-	readable := b.seen.decode(func(e mcp.Exchange, now time.Time) {
-		if e.Write(b.direction, p[:n], now); last && (n > 0 || b.left != 0) {
-			e.End(b.direction, now)
+	readable := b.x.relay.Decode(func(_ *mcp.Decoder, now time.Time) {
+		if b.x.seen.Write(b.direction, p[:n], now); last && (n > 0 || b.left != 0) {
+			b.x.seen.End(b.direction, now)
 		}
 	})
 	b.faulty = b.faulty || !readable

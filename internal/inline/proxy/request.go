@@ -10,7 +10,6 @@ import (
 	"slices"
 	"strings"
 	"sync/atomic"
-	"time"
 
 	"mcptap/internal/capture"
 	"mcptap/internal/inline/enforce"
@@ -40,12 +39,7 @@ type heldRequest struct {
 
 // holdRequest reads as much of the body as the gate holds, and reports whether the request may go on.
 func (x *exchange) holdRequest(out *http.Request) bool {
-	x.link = x.guard.Exchange(func() (o mcp.Origin) {
-		if !x.seen.closed {
-			o = x.seen.mcp.Origin()
-		}
-		return o
-	})
+	x.link = x.guard.Exchange(x.seen)
 	h := &heldRequest{x: x, body: out.Body, gate: x.guard.Gate(hold)}
 	if x.r.ContentLength != 0 && !plainUTF8(x.r.Header) {
 		h.gate.Spoil(capture.Undecodable, "a request is compressed, or not in UTF-8")
@@ -140,7 +134,7 @@ func headerText(value string) string {
 // refuse answers in the upstream's place, where the client waits for it.
 func (x *exchange) refuse(refused *enforce.Refusal) {
 	stream := x.link.Elsewhere()
-	x.seen.decode(func(e mcp.Exchange, now time.Time) { e.Respond(http.StatusForbidden, nil, now) })
+	x.respond(http.StatusForbidden, nil)
 	if stream != nil && refused.Reply != nil && stream.Send(refused.Reply) == nil {
 		x.w.WriteHeader(http.StatusAccepted)
 		return

@@ -1,9 +1,11 @@
 package proxy
 
 import (
+	"bytes"
 	"errors"
 	"io"
 	"net/http"
+	"strconv"
 	"strings"
 
 	"mcptap/internal/capture"
@@ -30,6 +32,15 @@ func (x *exchange) holdResponse(res *http.Response, body *observed, stays bool) 
 	encoding := strings.Join(res.Header["Content-Encoding"], ",")
 	res.Header.Del("Content-Encoding")
 	res.Header.Del("Content-Length")
+	if !events && encoding == "" && res.ContentLength > 0 && res.ContentLength <= hold {
+		// Most answers are this small, and keep their length.
+		defer body.Close()
+		var whole bytes.Buffer
+		err := x.passDocument(&whole, body, encoding, gate)
+		res.Body, res.ContentLength = io.NopCloser(&whole), int64(whole.Len())
+		res.Header.Set("Content-Length", strconv.Itoa(whole.Len()))
+		return err
+	}
 	from, to := io.Pipe()
 	res.Body, res.ContentLength = piped{from, body}, -1
 	go func() {

@@ -20,8 +20,6 @@ type Filter func(toServer, toClient io.Writer) (fromClient, fromServer io.WriteC
 type conversation struct {
 	relay *sensor.Relay
 	*mcp.Conversation
-	// closed belongs to the relay's lock.
-	closed bool
 
 	mu sync.Mutex
 	// passing holds, oldest first, the bytes that are being written and have not been decoded.
@@ -40,11 +38,7 @@ func newConversation(relay *sensor.Relay, server string) *conversation {
 }
 
 func (c *conversation) decode(direction wire.Direction, p []byte) (readable bool) {
-	return c.relay.Decode(func(_ *mcp.Decoder, now time.Time) {
-		if !c.closed {
-			c.Write(direction, p, now)
-		}
-	})
+	return c.relay.Decode(func(_ *mcp.Decoder, now time.Time) { c.Write(direction, p, now) })
 }
 
 // Observe returns a filter that passes every byte untouched, before it is decoded.
@@ -90,10 +84,7 @@ func (o observer) Close() error {
 // end closes the conversation once the server has no more to say.
 func (c *conversation) end(direction wire.Direction) {
 	if direction == wire.Response {
-		c.relay.Decode(func(_ *mcp.Decoder, now time.Time) {
-			c.closed = true
-			c.Close(now)
-		})
+		c.relay.Decode(func(_ *mcp.Decoder, now time.Time) { c.Close(now) })
 	}
 }
 
