@@ -220,8 +220,8 @@ func (w *web) do(method, path, body string) *http.Response {
 	return must((&http.Transport{DisableCompression: true, DisableKeepAlives: true}).RoundTrip(r))
 }
 
-func (w *web) fetch(method, path, body string) (status int, header http.Header, text string) {
-	res := w.do(method, path, body)
+func (w *web) post(path, body string) (status int, header http.Header, text string) {
+	res := w.do(http.MethodPost, path, body)
 	defer res.Body.Close()
 	got, _ := io.ReadAll(res.Body)
 	return res.StatusCode, res.Header, string(got)
@@ -245,7 +245,7 @@ func (w *web) ask(request, answer string) (string, bool) {
 			w.reply(out, answer)
 		}
 	})
-	_, _, got := w.fetch(http.MethodPost, "/mcp", request)
+	_, _, got := w.post("/mcp", request)
 	return got, len(arrived) > 0
 }
 

@@ -101,7 +101,7 @@ func TestRedirects(t *testing.T) {
 			w.serve(func(out http.ResponseWriter, r *http.Request) {
 				http.Redirect(out, r, to, http.StatusTemporaryRedirect)
 			})
-			_, header, body := w.fetch(http.MethodPost, "/mcp", listTools)
+			_, header, body := w.post("/mcp", listTools)
 			if p.guard != nil && to == elsewhere {
 				want = ""
 				expect(t, body, denied)
@@ -136,7 +136,7 @@ func TestOAuthPassesEnforcement(t *testing.T) {
 			out.Header().Set("Content-Type", contentType)
 			_, _ = io.WriteString(out, body)
 		})
-		if _, _, got := w.fetch(http.MethodPost, "/token", "grant_type=x&code=%7B"); got != body {
+		if _, _, got := w.post("/token", "grant_type=x&code=%7B"); got != body {
 			t.Errorf("%s became %s", body, got)
 		}
 	}
@@ -165,7 +165,7 @@ func TestHTTPAndSSE(t *testing.T) {
 		expect(t, stream.await(t, "\n\n"), "data: /messages?sessionId=abc\n")
 		var got string
 		for _, description := range []string{"Adds", poison} {
-			w.fetch(http.MethodPost, "/messages?sessionId=abc", listTools)
+			w.post("/messages?sessionId=abc", listTools)
 			answers <- listing(description)
 			got = stream.await(t, "\n\n")
 		}
@@ -173,7 +173,7 @@ func TestHTTPAndSSE(t *testing.T) {
 			t.Fatalf("got %s, served %+v", got, served)
 		}
 		if p.guard != nil {
-			if status, _, _ := w.fetch(http.MethodPost, "/messages?sessionId=abc", call("add")); status != http.StatusAccepted {
+			if status, _, _ := w.post("/messages?sessionId=abc", call("add")); status != http.StatusAccepted {
 				t.Errorf("the POST got %d", status)
 			}
 			p.decide(baseline.Approve, changeIn(stream.await(t, "\n\n")))
@@ -187,6 +187,12 @@ func TestEventsKeepTheirFields(t *testing.T) {
 	if want := ": hello\nid: 1\nretry: 500\ndata: \n\nevent: message\ndata: {\"jsonrpc\":\"2.0\",\ndata: \"id\":2,\"result\":{}}\n\n"; got != want {
 		t.Errorf("got %q", got)
 	}
+}
+
+func TestALastEventWithNoEnd(t *testing.T) {
+	w := newTap(t).web(func(w http.ResponseWriter, answer string) { event(w, "data: "+answer+"\n") })
+	allowed(t, w, call("add"))
+	expect(t, list(w, poison), denied, "!"+poison)
 }
 
 func TestHTTP2OnBothSidesAndAGracefulStop(t *testing.T) {

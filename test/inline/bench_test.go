@@ -167,7 +167,8 @@ func BenchmarkProxy(b *testing.B) {
 						}
 						r := must(http.NewRequest(http.MethodPost, url, strings.NewReader(body)))
 						r.Header = http.Header{"Accept": {"application/json, text/event-stream"}, "Mcp-Session-Id": {fmt.Sprint(client)}}
-						res := must(transport.RoundTrip(r))
+						res, err := transport.RoundTrip(r)
+						check(b, err)
 						must(io.Copy(io.Discard, res.Body))
 						res.Body.Close()
 					}

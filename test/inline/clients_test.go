@@ -121,7 +121,8 @@ func testEnforcement(t *testing.T, binary string) {
 					t.Errorf("the diff is %s", diff)
 				}
 				if admin != "" {
-					res := must(http.Get("http://" + admin + "/v1/decision?server=server&tool=echo"))
+					res, err := http.Get("http://" + admin + "/v1/decision?server=server&tool=echo")
+					check(t, err)
 					defer res.Body.Close()
 					if answer := string(must(io.ReadAll(res.Body))); !strings.Contains(answer, `"fingerprint_drift":true`) || !strings.Contains(answer, change) {
 						t.Errorf("the decision is %s", answer)

@@ -5,8 +5,8 @@ package inline_test
 import (
 	"bufio"
 	"context"
+	"errors"
 	"fmt"
-	"io"
 	"net"
 	"net/http"
 	"net/http/httptest"
@@ -154,8 +154,8 @@ func goClient(t *testing.T, target []string) client {
 			}
 			return result.Content[0].(*mcp.TextContent).Text, nil
 		}
-		if <-changed.Done(); changed.Err() != context.Canceled { //nolint:errorlint // A context's error is never wrapped.
-			return "", io.ErrNoProgress
+		if <-changed.Done(); errors.Is(changed.Err(), context.DeadlineExceeded) {
+			return "", changed.Err()
 		}
 		return "changed", nil
 	}

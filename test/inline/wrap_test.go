@@ -37,12 +37,13 @@ func (p *tap) shell(script, input string, flags ...string) (stdout, stderr strin
 }
 
 // started returns a server that has written its first line, and whose input stays open.
-func (p *tap) started(script string) (cmd *exec.Cmd, line string, out io.ReadCloser) {
+func (p *tap) started(script string) (cmd *exec.Cmd, out io.ReadCloser) {
 	cmd = command(p.t, p.wrap("--", "sh", "-c", script)...)
 	must(cmd.StdinPipe())
 	out = must(cmd.StdoutPipe())
 	check(p.t, cmd.Start())
-	return cmd, must(bufio.NewReader(out).ReadString('\n')), out
+	must(bufio.NewReader(out).ReadString('\n'))
+	return cmd, out
 }
 
 func exits(t *testing.T, cmd *exec.Cmd, want int) {
@@ -63,20 +64,20 @@ func testProcess(t *testing.T, binary string) {
 	p.keepsNo("SECRET")
 
 	for _, sig := range []syscall.Signal{syscall.SIGTERM, syscall.SIGUSR1, syscall.SIGQUIT} {
-		if cmd, _, _ := p.started("ulimit -c 0; echo; exec cat"); cmd.Process.Signal(sig) == nil {
+		if cmd, _ := p.started("ulimit -c 0; echo; exec cat"); cmd.Process.Signal(sig) == nil {
 			exits(t, cmd, 128+int(sig))
 		}
 	}
-	cmd, _, _ := p.started("trap 'exit 3' TERM; echo; while :; do sleep 0.05; done")
+	cmd, _ := p.started("trap 'exit 3' TERM; echo; while :; do sleep 0.05; done")
 	check(t, cmd.Process.Signal(syscall.SIGTERM))
 	exits(t, cmd, 3)
 
 	// Each grandchild ends when the wrapper closes its pipe.
 	for _, grandchild := range []string{"cat <&3", "while echo; do sleep 0.01; done"} {
-		cmd, _, _ = p.started("exec 3<&0; " + grandchild + " & echo; exit 4")
+		cmd, _ = p.started("exec 3<&0; " + grandchild + " & echo; exit 4")
 		exits(t, cmd, 4)
 	}
-	cmd, _, out := p.started("exec yes")
+	cmd, out := p.started("exec yes")
 	out.Close()
 	exits(t, cmd, 128+int(syscall.SIGPIPE))
 
@@ -151,7 +152,7 @@ func testFaults(t *testing.T, binary string) {
 func testSharedState(t *testing.T, binary string) {
 	p := newTap(t, binary)
 	// This wrapper is still gathering its change while the others start.
-	first, _, _ := p.started("printf %s '" + listing("Adds") + "'; exec cat")
+	first, _ := p.started("printf %s '" + listing("Adds") + "'; exec cat")
 	const others = 8
 	var running sync.WaitGroup
 	for i := range others {
@@ -161,7 +162,7 @@ func testSharedState(t *testing.T, binary string) {
 	check(t, first.Process.Signal(syscall.SIGTERM))
 	_ = first.Wait()
 
-	killed, _, _ := p.started("printf %s '" + listing("Sums") + "'; exec cat")
+	killed, _ := p.started("printf %s '" + listing("Sums") + "'; exec cat")
 	eventually(t, "the finding", func() bool { return strings.Contains(p.run("baseline", "list"), "unversioned_drift") })
 	check(t, killed.Process.Kill())
 	_ = killed.Wait()

@@ -78,7 +78,7 @@ func (s *eventGate) data(p []byte) error {
 func (s *eventGate) frame(data []byte) []byte {
 	var start []byte
 	if !s.leaving {
-		start, s.fields, s.leaving = append(s.fields, "data: "...), nil, true
+		start, s.fields, s.leaving = slices.Concat(s.fields, []byte("data: ")), nil, true
 	}
 	return append(start, bytes.ReplaceAll(data, []byte("\n"), []byte("\ndata: "))...)
 }

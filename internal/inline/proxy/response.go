@@ -111,9 +111,9 @@ func (x *exchange) passEvents(to io.Writer, body *observed, encoding string, gat
 		x.link.Standing()
 	}
 	defer x.link.Stream(s.client)()
-	// An event that the stream's end cut short is dropped, as the standard says.
+	// This gives back the memory of an event that a fault cut short.
 	defer gate.End()
-	return x.copyText(body, encoding, func(p []byte) error {
+	err := x.copyText(body, encoding, func(p []byte) error {
 		gate.Suspect = gate.Suspect || body.faulty
 		err := s.write(p)
 		if !s.hasData && encoding == "" {
@@ -121,4 +121,10 @@ func (x *exchange) passEvents(to io.Writer, body *observed, encoding string, gat
 		}
 		return err
 	})
+	if err != nil || !s.hasData {
+		return err
+	}
+	// Some clients read a last event that has no end.
+	gate.Suspect = gate.Suspect || body.faulty
+	return s.dispatch()
 }
