@@ -88,8 +88,6 @@ func (i *Inspector) fail(reason capture.Reason, detail string) {
 	}
 }
 
-func (i *Inspector) likely() *repeat { return nil }
-
 func (i *Inspector) exceeded(m *message) { i.fail(capture.OverLimit, m.excess) }
 
 func (i *Inspector) message(m *message) {
