@@ -44,8 +44,15 @@ func TestFleet(t *testing.T) {
 	f.eventually("the survivor has every partition", func() bool { return survivor.partitions() == 3 })
 	successor := f.startJudge()
 	f.share(survivor, successor)
+
+	// The broker restarts too, while changes are gathering.
+	f.upgrade(2, "7")
+	f.round()
+	f.kafka.Stop()
+	f.kafka.Start()
 	f.round()
 	f.settle()
+	f.share(survivor, successor)
 
 	pages := f.compare(victim, survivor, successor)
 	f.approve(pages, firstSights, survivor, successor)
