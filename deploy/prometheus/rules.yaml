@@ -61,3 +61,9 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: The configuration file is bad, and the tap would not start with it.
+      - alert: MCPTapJudgeBehind
+        expr: sum by (job) (mcptap_judge_lag_records) > 10000
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: The judges are behind the taps, so findings are late.

@@ -17,6 +17,7 @@ tests:
       - {series: 'mcptap_connections_encrypted_total{job="pods", instance="a"}', values: 0+1x120}
       - {series: 'mcptap_mcp_messages_total{job="pods", instance="a"}', values: 0+1x120}
       - {series: 'mcptap_discards_total{job="pods", instance="a", stage="pipeline", reason="session_forgotten"}', values: 0+1x120}
+      - {series: 'mcptap_judge_lag_records{job="pods", instance="j", partition="0"}', values: 50x115 90000x5}
     promql_expr_test:
       - {expr: 'ALERTS{alertstate="firing"}', eval_time: 3m, exp_samples: []}
       - {expr: 'ALERTS{alertstate="firing"}', eval_time: 2h, exp_samples: []}
@@ -36,6 +37,7 @@ tests:
       - {series: 'mcptap_connections_encrypted_total{job="pods", instance="a"}', values: 0+1x120}
       - {series: 'mcptap_mcp_messages_total{job="pods", instance="a"}', values: 0x120}
       - {series: 'mcptap_discards_total{job="pods", instance="a", stage="pipeline", reason="store_write"}', values: 0+1x120}
+      - {series: 'mcptap_judge_lag_records{job="pods", instance="j", partition="0"}', values: 0+500x120}
     promql_expr_test:
       - expr: count by (alertname, severity) (ALERTS{alertstate="firing"})
         eval_time: 2h
@@ -50,3 +52,4 @@ tests:
           - {labels: '{alertname="MCPTapDroppingPackets", severity="warning"}', value: 1}
           - {labels: '{alertname="MCPTapSeesOnlyTLS", severity="warning"}', value: 1}
           - {labels: '{alertname="MCPTapReloadFailed", severity="warning"}', value: 1}
+          - {labels: '{alertname="MCPTapJudgeBehind", severity="warning"}', value: 1}
