@@ -24,8 +24,6 @@ type Conn struct {
 	Start time.Time
 	// Handshake reports that the connection was seen from its start.
 	Handshake bool
-	// TLS reports that the stream's bytes were decrypted.
-	TLS bool
 }
 
 // Reason says why bytes could not be read, in the words of a blind_spot event.

@@ -106,7 +106,7 @@ func (s *session) next() capture.Stream {
 	if s.inner == nil {
 		conn := s.conn
 		conn.Addr[client], conn.Addr[server] = conn.Addr[s.client], conn.Addr[s.client.Peer()]
-		conn.TLS, conn.Handshake = s.decrypted, conn.Handshake || s.decrypted
+		conn.Handshake = conn.Handshake || s.decrypted
 		s.inner = s.open(conn)
 	}
 	return s.inner

@@ -39,9 +39,7 @@ func TestNewAndResumedSessionsAreReadHoweverTheyAreCut(t *testing.T) {
 			for seed, size := range []int{1, 7, 300, 1500} {
 				rng := rand.New(rand.NewPCG(uint64(seed), 0))
 				tap := newTap(keysOf(p.keyLog.Bytes())).feed(traffic.Reorder(rng, traffic.Recut(rng, packets, size), 2))
-				if tap.expectRead(t, 2); !tap.conns[0].TLS {
-					t.Error("not marked as TLS")
-				}
+				tap.expectRead(t, 2)
 			}
 		})
 	}
@@ -72,9 +70,7 @@ func TestOddStarts(t *testing.T) {
 
 func TestPlainBytesPassThrough(t *testing.T) {
 	tap := newTap(keysOf(nil)).feed(packetsOf([]write{{client, []byte(request)}, {server, []byte(reply())}}))
-	if tap.expectRead(t, 1); tap.conns[0].TLS {
-		t.Error("marked as TLS")
-	}
+	tap.expectRead(t, 1)
 }
 
 func TestWhatCannotBeReadIsReportedOnce(t *testing.T) {
