@@ -69,3 +69,13 @@ func TestAnItemThatIsNoObjectIsFlaggedAndPassedOver(t *testing.T) {
 	p.expect(emitter.BlindSpot, "ambiguous review")
 	p.equal(`{"name":"a"}`, p.last(emitter.Definition).Text)
 }
+
+func TestASecondClientMayOvertakeTheFirstListing(t *testing.T) {
+	p := newTap(t, nil, nil)
+	p.page("", false, "a=A")
+	p.origin.SessionID = "second"
+	p.page(p.page("", false, "a=A"), false, "b=B")
+	p.later("1")
+	p.list("a=A", "b=B", "c=C")
+	p.expect(emitter.Drift, "new_server review a b", "new_tool review c")
+}

@@ -136,16 +136,19 @@ func (p *Pipeline) chain(s *serving, first string) *chain {
 		return c
 	}
 	c := &chain{id: s.nextListingID(), spoilt: first != s.origin.Position}
-	if opening, opened := s.srv.history.Opening(s.kind); opened && p.openingTorn(s) {
+	if opening, opened := s.srv.history.Opening(s.kind); opened && p.openingUnfinished(s) {
 		c.id = opening
 	}
 	return c
 }
 
-// openingTorn reports whether the network has just cost the first listing a page, whose tools must not then pass for new ones.
-func (p *Pipeline) openingTorn(s *serving) bool {
+// openingUnfinished reports whether the first listing is still arriving or has just lost a page, whose tools must not pass for new ones.
+func (p *Pipeline) openingUnfinished(s *serving) bool {
 	if _, listed := s.srv.listed[s.kind]; listed || s.srv.history.Decided() {
 		return false
+	}
+	if open := s.srv.open; len(open) > 0 && open[0].Verdict == baseline.NewServer && !s.srv.quiet(s.origin.Time) {
+		return true
 	}
 	return slices.ContainsFunc([]capture.Reason{capture.Gap, capture.MidStream}, func(reason capture.Reason) bool {
 		return p.blind[blindKey{s.id.name, string(reason), s.id.route(baseline.Coverage)}] != nil
