@@ -9,6 +9,9 @@ export MCPTAP_CI_CORPUS=${MCPTAP_CI_CORPUS:-$root/../shared/corpus}
 tools=$MCPTAP_CI_TOOLS
 mkdir -p "$tools"
 
+# As released, and so that the steps share one compilation of every library.
+export CGO_ENABLED=0
+
 # debian PACKAGE... installs those that are missing.
 debian() {
 	dpkg -s "$@" >/dev/null 2>&1 && return
