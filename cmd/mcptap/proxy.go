@@ -21,7 +21,7 @@ func (a *app) proxyCommand() *cobra.Command {
 	enforcing := enforceFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error { return a.proxy(cmd.Context(), *enforcing) }
 	a.loader.Flags(cmd.Flags(), func(c *config.Config) []any {
-		return []any{&c.Proxy, &c.Admin, &c.Exit, &c.Pipeline, &c.Decode, &c.Outputs, &c.Splunk}
+		return []any{&c.Proxy, &c.Admin, &c.Exit, &c.Pipeline, &c.Decode, &c.Outputs, &c.Splunk, &c.Topic}
 	})
 	return cmd
 }

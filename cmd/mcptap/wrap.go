@@ -48,7 +48,9 @@ func (a *app) wrapCommand() *cobra.Command {
 		return a.wrap(context.WithoutCancel(cmd.Context()), args, *enforcing)
 	}
 	cmd.Flags().SetInterspersed(false)
-	a.loader.Flags(cmd.Flags(), func(c *config.Config) []any { return []any{&c.Pipeline, &c.Decode, &c.Outputs, &c.Splunk} })
+	a.loader.Flags(cmd.Flags(), func(c *config.Config) []any {
+		return []any{&c.Pipeline, &c.Decode, &c.Outputs, &c.Splunk, &c.Topic}
+	})
 	return cmd
 }
 
