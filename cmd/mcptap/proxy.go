@@ -17,16 +17,16 @@ func (a *app) proxyCommand() *cobra.Command {
 		Short:   "Stand between clients and a server whose traffic cannot be mirrored",
 		Example: "  mcptap proxy --listen 127.0.0.1:9628 --upstream https://mcp.example.com/mcp",
 		Args:    cobra.NoArgs,
+		RunE:    func(cmd *cobra.Command, _ []string) error { return a.proxy(cmd.Context()) },
 	}
-	enforcing := enforceFlag(cmd)
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error { return a.proxy(cmd.Context(), *enforcing) }
 	a.loader.Flags(cmd.Flags(), func(c *config.Config) []any {
-		return []any{&c.Proxy, &c.Admin, &c.Exit, &c.Pipeline, &c.Decode, &c.Outputs, &c.Splunk, &c.Topic}
+		return []any{&c.Proxy, &c.Inline, &c.Admin, &c.Exit, &c.Pipeline, &c.Decode, &c.Outputs, &c.Splunk, &c.Topic}
 	})
 	return cmd
 }
 
-func (a *app) proxy(ctx context.Context, enforcing bool) error {
+func (a *app) proxy(ctx context.Context) error {
+	enforcing := a.cfg.Inline.Enforce
 	dir, err := a.cfg.StateDir()
 	if err != nil {
 		return err

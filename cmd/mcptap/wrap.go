@@ -8,7 +8,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"strconv"
 	"sync"
 	"time"
 
@@ -28,13 +27,6 @@ const (
 	wrapExitTime  = 900 * time.Millisecond
 )
 
-// enforceFlag is no key of the configuration file, where a slip in another line would switch it off.
-func enforceFlag(cmd *cobra.Command) *bool {
-	given := os.Getenv("MCPTAP_ENFORCE")
-	on, err := strconv.ParseBool(given)
-	return cmd.Flags().Bool("enforce", on || err != nil && given != "", "Withhold drifted tools from listings, and deny calls to them")
-}
-
 func (a *app) wrapCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "wrap --server-name NAME -- COMMAND [ARG...]",
@@ -42,20 +34,20 @@ func (a *app) wrapCommand() *cobra.Command {
 		Example: "  mcptap wrap --server-name files -- npx -y @modelcontextprotocol/server-filesystem ~/notes",
 		// The command loads its configuration itself, since no fault in that may stop the server.
 		PersistentPreRunE: func(*cobra.Command, []string) error { return nil },
-	}
-	enforcing := enforceFlag(cmd)
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		return a.wrap(context.WithoutCancel(cmd.Context()), args, *enforcing)
+		RunE: func(cmd *cobra.Command, args []string) error {
+			return a.wrap(context.WithoutCancel(cmd.Context()), args)
+		},
 	}
 	cmd.Flags().SetInterspersed(false)
 	a.loader.Flags(cmd.Flags(), func(c *config.Config) []any {
-		return []any{&c.Pipeline, &c.Decode, &c.Outputs, &c.Splunk, &c.Topic}
+		return []any{&c.Inline, &c.Pipeline, &c.Decode, &c.Outputs, &c.Splunk, &c.Topic}
 	})
 	return cmd
 }
 
-func (a *app) wrap(ctx context.Context, args []string, enforcing bool) error {
-	dir, fault, err := a.loadForWrap(enforcing)
+func (a *app) wrap(ctx context.Context, args []string) error {
+	dir, fault, err := a.loadForWrap()
+	enforcing := a.cfg.Inline.Enforce
 	switch {
 	case len(args) == 0:
 		return errors.New("give the server's command after --")
@@ -115,9 +107,10 @@ func (a *app) wrap(ctx context.Context, args []string, enforcing bool) error {
 }
 
 // loadForWrap leaves a configuration that works, and a log in the state directory. Only enforcement refuses to go on with less.
-func (a *app) loadForWrap(enforcing bool) (dir string, fault func(error), err error) {
+func (a *app) loadForWrap() (dir string, fault func(error), err error) {
 	var unloaded error
 	a.cfg, unloaded = a.loader.Load()
+	enforcing := a.cfg.Inline.Enforce
 	dir, homeless := a.cfg.StateDir()
 	logFile, events := filepath.Join(dir, "wrap.log"), filepath.Join(dir, "events.jsonl")
 	if homeless != nil {

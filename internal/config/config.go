@@ -24,11 +24,17 @@ type Config struct {
 	State    string `key:"state" help:"Directory for the baseline store and the spool"`
 	LogLevel string `key:"log-level" help:"debug, info, warn or error"`
 	Exit     Exit
+	Inline   Inline
 	sensor.Config
 	Source source.Config
 	Admin  admin.Config
 	Proxy  proxy.Config
 	Judge  judge.Config
+}
+
+// Inline holds what wrap and proxy share.
+type Inline struct {
+	Enforce bool `key:"enforce" doubt:"on" help:"Withhold drifted tools from listings, and deny calls to them"`
 }
 
 // Exit says which findings make a command fail.

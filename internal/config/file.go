@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"reflect"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -30,7 +31,21 @@ func readFile(path string, all []setting) error {
 			err = apply(document.Content[0], all)
 		}
 		if err != nil {
+			salvage(data, all)
 			return fmt.Errorf("%s: %s", path, strings.TrimPrefix(err.Error(), "yaml: "))
+		}
+	}
+}
+
+// salvage finds in a faulty file's text, outside its comments, the switches that are on when in doubt.
+func salvage(data []byte, all []setting) {
+	for _, s := range all {
+		if !s.onInDoubt {
+			continue
+		}
+		if found := regexp.MustCompile(`(?im)^[^#\n]*\b` + s.key + `["' \t]*[:=]\W*(\w*)`).FindSubmatch(data); found != nil {
+			// The file's first fault is the one that is reported.
+			_ = s.set(string(found[1]))
 		}
 	}
 }

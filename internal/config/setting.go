@@ -15,7 +15,9 @@ import (
 type setting struct {
 	key, help     string
 	secret, bytes bool
-	field         reflect.Value
+	// onInDoubt marks a switch that a slip in its value, or elsewhere in its file, must not turn off.
+	onInDoubt bool
+	field     reflect.Value
 }
 
 // settings returns the tagged fields of the struct that section points to, nested structs included.
@@ -25,7 +27,7 @@ func settings(section any) []setting {
 		if key := field.Tag.Get("key"); key != "" {
 			all = append(all, setting{
 				key: key, help: field.Tag.Get("help"), field: value,
-				secret: field.Tag.Get("secret") == "true", bytes: field.Tag.Get("unit") == "bytes",
+				secret: field.Tag.Get("secret") == "true", bytes: field.Tag.Get("unit") == "bytes", onInDoubt: field.Tag.Get("doubt") == "on",
 			})
 		} else if field.IsExported() && value.Kind() == reflect.Struct {
 			all = append(all, settings(value.Addr().Interface())...)
@@ -49,6 +51,7 @@ func (s setting) set(text string) error {
 	case *bool:
 		value, ok := map[string]bool{"true": true, "yes": true, "on": true, "1": true, "false": false, "no": false, "off": false, "0": false}[strings.ToLower(text)]
 		if !ok {
+			*field = *field || s.onInDoubt
 			return fmt.Errorf("%q is neither true nor false", text)
 		}
 		*field = value
