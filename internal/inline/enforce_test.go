@@ -326,3 +326,25 @@ func FuzzEnforcedStream(f *testing.F) {
 		}
 	})
 }
+
+func TestAGatewaysErrorPageIsNoListing(t *testing.T) {
+	const page = "<!DOCTYPE html><style>h1{color:red}</style><h1>Bad gateway</h1>"
+	p := newTap(t)
+	c := p.web(asJSON)
+	list(c, "Adds")
+	failWith := func(body string) string {
+		c.serve(func(w http.ResponseWriter, _ *http.Request) {
+			w.Header().Set("Content-Type", "text/html")
+			w.WriteHeader(http.StatusBadGateway)
+			_, _ = io.WriteString(w, body)
+		})
+		_, _, got := c.post("/mcp", listTools)
+		return got
+	}
+	expect(t, failWith(page), page)
+	allowed(t, c, call("add"))
+	if denials := p.emitted(emitter.Denial); len(denials) > 0 {
+		t.Errorf("an outage was reported as %+v", denials)
+	}
+	expect(t, failWith(listing(poison)), "!"+poison)
+}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"net/http"
+	"regexp"
 	"strconv"
 	"strings"
 
@@ -13,11 +14,14 @@ import (
 	"mcptap/internal/wire"
 )
 
+// errorPage matches markup, which no client takes for a message, whatever braces its styles have.
+var errorPage = regexp.MustCompile(`^\s*<`)
+
 // holdResponse puts a body that a client could take for MCP behind the gate, and passes it on as plain UTF-8.
 func (x *exchange) holdResponse(res *http.Response, body *observed, stays bool) error {
 	isMCP := x.request.rpc.Load() || acceptsEvents(x.r) || x.r.Header.Get("Mcp-Session-Id") != ""
 	events, document := has(res.Header, "Content-Type", "event-stream"), has(res.Header, "Content-Type", "json")
-	gate := x.guard.Gate(hold)
+	gate, failed := x.guard.Gate(hold), res.StatusCode >= http.StatusBadRequest
 	switch {
 	case isMCP && !stays:
 		gate.Spoil(capture.Undecodable, "the server redirects to another origin")
@@ -36,7 +40,7 @@ func (x *exchange) holdResponse(res *http.Response, body *observed, stays bool) 
 		// Most answers are this small, and keep their length.
 		defer body.Close()
 		var whole bytes.Buffer
-		err := x.passDocument(&whole, body, encoding, gate)
+		err := x.passDocument(&whole, body, encoding, gate, failed)
 		res.Body, res.ContentLength = io.NopCloser(&whole), int64(whole.Len())
 		res.Header.Set("Content-Length", strconv.Itoa(whole.Len()))
 		return err
@@ -47,7 +51,7 @@ func (x *exchange) holdResponse(res *http.Response, body *observed, stays bool) 
 		if events {
 			to.CloseWithError(x.passEvents(to, body, encoding, gate))
 		} else {
-			to.CloseWithError(x.passDocument(to, body, encoding, gate))
+			to.CloseWithError(x.passDocument(to, body, encoding, gate, failed))
 		}
 	}()
 	return nil
@@ -82,7 +86,7 @@ func (x *exchange) copyText(body *observed, encoding string, write func([]byte) 
 	})
 }
 
-func (x *exchange) passDocument(to io.Writer, body *observed, encoding string, gate *enforce.Gate) error {
+func (x *exchange) passDocument(to io.Writer, body *observed, encoding string, gate *enforce.Gate, failed bool) error {
 	client := enforce.NewOutlet(to, "", "")
 	err := x.copyText(body, encoding, func(p []byte) error { return client.Pass(gate.Hold(p), false) })
 	if err != nil {
@@ -92,6 +96,9 @@ func (x *exchange) passDocument(to io.Writer, body *observed, encoding string, g
 	text := gate.End()
 	if x.r.Context().Err() != nil {
 		return x.r.Context().Err()
+	}
+	if failed && !text.Leaving && errorPage.Match(text.Rest) {
+		return client.Pass(text.Rest, true)
 	}
 	switch refused := x.link.Response(text); {
 	case refused == nil:
