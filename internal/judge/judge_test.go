@@ -87,7 +87,7 @@ func TestOneReplicaPagesOnceUntilApproved(t *testing.T) {
 		}
 	}})
 	check(t, err)
-	tap.Do(func(_ *mcp.Decoder, p *pipeline.Pipeline) {
+	tap.Judge(func(p *pipeline.Pipeline) {
 		p.Listing(&mcp.Listing{Origin: mcp.Origin{Time: f.now, ServerVersion: "1"}, Items: []byte("[" + tool("read=Reads more.") + "]")})
 	})
 	if check(t, tap.Close(t.Context())); verdict != "unchanged approved" {

@@ -15,7 +15,6 @@ import (
 	"mcptap/baseline"
 	"mcptap/emitter"
 	"mcptap/internal/judge/topic"
-	"mcptap/internal/mcp"
 	"mcptap/internal/pipeline"
 )
 
@@ -64,7 +63,7 @@ func (j *Judge) serve(ctx context.Context, generation *kafkago.Generation) (err 
 	}
 	var windows []topic.Window
 	windows, s.done = j.mirror.handover()
-	s.judging(func(p *pipeline.Pipeline) {
+	s.Sensor.Judge(func(p *pipeline.Pipeline) {
 		err = p.Rewind()
 		for _, w := range windows {
 			p.Paged(w.Server, w.Reason, w.Until)
@@ -73,7 +72,7 @@ func (j *Judge) serve(ctx context.Context, generation *kafkago.Generation) (err 
 	if err != nil {
 		return err
 	}
-	defer s.judging(func(p *pipeline.Pipeline) { err = errors.Join(err, p.Rewind()) })
+	defer s.Sensor.Judge(func(p *pipeline.Pipeline) { err = errors.Join(err, p.Rewind()) })
 
 	var readers sync.WaitGroup
 	defer readers.Wait()
@@ -90,10 +89,6 @@ func (j *Judge) serve(ctx context.Context, generation *kafkago.Generation) (err 
 	return s.run(ctx, batches)
 }
 
-func (s *session) judging(work func(*pipeline.Pipeline)) {
-	s.Sensor.Do(func(_ *mcp.Decoder, p *pipeline.Pipeline) { work(p) })
-}
-
 func (s *session) run(ctx context.Context, batches <-chan *fetched) (err error) {
 	// A checkpoint outlives the session by partingTime.
 	saving, abandon := context.WithCancel(context.WithoutCancel(ctx))
@@ -107,7 +102,7 @@ func (s *session) run(ctx context.Context, batches <-chan *fetched) (err error) 
 		}
 		select {
 		case f := <-in:
-			s.judging(func(p *pipeline.Pipeline) { err = s.judge(p, f) })
+			s.Sensor.Judge(func(p *pipeline.Pipeline) { err = s.judge(p, f) })
 		case <-ticker.C:
 			s.closeChanges()
 			if s.saving == nil && time.Since(s.lastCut) >= checkpointEvery {
@@ -182,7 +177,7 @@ func (s *session) closeChanges() {
 	if s.congested() {
 		room = 0
 	}
-	s.judging(func(p *pipeline.Pipeline) {
+	s.Sensor.Judge(func(p *pipeline.Pipeline) {
 		s.lessons.told(p.CloseChanges(func(server string) bool {
 			due := room > 0 && s.lessons.closeIfQuiet(server, s.partitions)
 			if due {
@@ -233,7 +228,7 @@ func (s *session) save(ctx context.Context, c *checkpoint) error {
 }
 
 func (s *session) settle() {
-	s.judging(func(p *pipeline.Pipeline) {
+	s.Sensor.Judge(func(p *pipeline.Pipeline) {
 		for server := range s.saving.updates {
 			if !s.lessons.holds(server) {
 				p.Release(server)

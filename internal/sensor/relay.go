@@ -17,7 +17,8 @@ const (
 	// observationSize is about what a queued observation takes besides its text.
 	observationSize = 400
 	// callBytes bounds the queued calls apart from the rest, so that no flood of them costs a listing its place.
-	callBytes = 16 << 20
+	callBytes  = 16 << 20
+	adoptEvery = 20 * time.Second
 )
 
 // Relay decodes traffic in its own path and queues the observations, so that no store or sink can hold the traffic up.
@@ -138,9 +139,10 @@ func (q *queue) signal() {
 	}
 }
 
-// followRelay judges the relay's observations as they come.
+// followRelay judges the relay's observations as they come, and reports the changes that a killed neighbour left.
 func (s *Sensor) followRelay(ctx context.Context) {
 	r := s.opts.Relay
+	s.every(ctx, adoptEvery, func() { s.Judge(func(p *pipeline.Pipeline) { p.Adopt(time.Now()) }) })
 	s.chores.Go(func() {
 		for {
 			select {
@@ -151,14 +153,6 @@ func (s *Sensor) followRelay(ctx context.Context) {
 			}
 		}
 	})
-}
-
-// Judge runs f with the pipeline to itself, once that has had all that was decoded so far.
-func (s *Sensor) Judge(f func(*pipeline.Pipeline)) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.catchUp()
-	f(s.pipeline)
 }
 
 // catchUp is called with the sensor's lock, which is always taken before the relay's.

@@ -19,7 +19,6 @@ import (
 const (
 	syncEvery      = 250 * time.Millisecond
 	heartbeatEvery = time.Minute
-	adoptEvery     = 20 * time.Second
 )
 
 // Sensor is safe for concurrent use, since one lock orders all that touches sessions and verdicts.
@@ -31,7 +30,8 @@ type Sensor struct {
 	cfg  Config
 	opts Options
 
-	mu        sync.Mutex
+	mu sync.Mutex
+	// budget and decoder are nil where a relay has its own.
 	budget    *capture.Budget
 	decoder   *mcp.Decoder
 	pipeline  *pipeline.Pipeline
@@ -48,7 +48,7 @@ type Sensor struct {
 
 // Open starts a sensor, which holds its baseline by the time that Open returns.
 func Open(cfg Config, opts Options) (*Sensor, error) {
-	s := &Sensor{cfg: cfg, opts: opts, budget: capture.NewBudget(cfg.Capture.MaxBuffered)}
+	s := &Sensor{cfg: cfg, opts: opts}
 	var ctx context.Context
 	ctx, s.stop = context.WithCancel(context.Background())
 	if err := s.open(ctx); err != nil {
@@ -60,11 +60,10 @@ func Open(cfg Config, opts Options) (*Sensor, error) {
 		}
 		return nil, errors.Join(err, s.closeStore())
 	}
-	s.Do(func(*mcp.Decoder, *pipeline.Pipeline) { s.limitGarbage() })
+	s.Judge(func(*pipeline.Pipeline) { s.limitGarbage() })
 	s.every(ctx, syncEvery, s.sync)
 	if opts.Relay != nil {
 		s.followRelay(ctx)
-		s.every(ctx, adoptEvery, func() { s.Judge(func(p *pipeline.Pipeline) { p.Adopt(time.Now()) }) })
 	}
 	if opts.Mode != Recording {
 		s.heartbeat(false)
@@ -108,7 +107,10 @@ func (s *Sensor) open(ctx context.Context) (err error) {
 	if s.pipeline, err = pipeline.New(s.cfg.Pipeline, judging); s.pipeline == nil || s.bearUnread(err) != nil {
 		return err
 	}
-	s.decoder = mcp.NewDecoder(s.cfg.Decode, s.budget, s.pipeline)
+	if s.opts.Relay == nil {
+		s.budget = capture.NewBudget(s.cfg.Capture.MaxBuffered)
+		s.decoder = mcp.NewDecoder(s.cfg.Decode, s.budget, s.pipeline)
+	}
 	s.keepSessions(ctx)
 	if err := s.bearUnread(s.followFile(ctx)); err != nil {
 		return err
@@ -129,11 +131,12 @@ func (w watched) Append(e *emitter.Event) {
 	w.Delivery.Append(e)
 }
 
-// Do runs f with the decoder and the pipeline to itself.
-func (s *Sensor) Do(f func(*mcp.Decoder, *pipeline.Pipeline)) {
+// Judge runs f with the pipeline to itself, once that has had all that was decoded so far.
+func (s *Sensor) Judge(f func(*pipeline.Pipeline)) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	f(s.decoder, s.pipeline)
+	s.catchUp()
+	f(s.pipeline)
 }
 
 // Reconfigure applies new names, rules and pipeline limits; the other settings hold until a restart.
@@ -190,7 +193,7 @@ func (s *Sensor) Close(ctx context.Context) error {
 	s.stop()
 	s.chores.Wait()
 	s.saveSessions()
-	s.Do(func(_ *mcp.Decoder, p *pipeline.Pipeline) {
+	s.Judge(func(p *pipeline.Pipeline) {
 		s.withDecoder((*mcp.Decoder).Close)
 		s.catchUp()
 		p.Finish()
@@ -228,9 +231,11 @@ type Stats struct {
 func (s *Sensor) Stats() Stats {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	stats := Stats{Decode: s.decoder.Stats(), Pipeline: s.pipeline.Stats(), Delivery: s.Delivery.Stats(), Buffered: s.budget.Used()}
+	stats := Stats{Pipeline: s.pipeline.Stats(), Delivery: s.Delivery.Stats()}
 	if s.opts.Relay != nil {
 		s.opts.Relay.report(&stats)
+	} else {
+		stats.Decode, stats.Buffered = s.decoder.Stats(), s.budget.Used()
 	}
 	if s.assembler != nil {
 		stats.Capture = s.assembler.Stats()

@@ -11,7 +11,6 @@ import (
 
 	"mcptap/baseline"
 	"mcptap/baseline/store"
-	"mcptap/internal/mcp"
 	"mcptap/internal/pipeline"
 	"mcptap/internal/sensor"
 	"mcptap/internal/traffic"
@@ -38,7 +37,7 @@ func TestALockedStoreCostsNeitherTrafficNorRecords(t *testing.T) {
 
 	server := &traffic.Server{Host: "files.example", Tools: traffic.Catalog(rand.New(rand.NewPCG(1, 1)))}
 	check(t, s.Read(t.Context(), piped(t, traffic.Record(start(), func(n *traffic.Network) { visit(n, 0, server, "id") }))))
-	s.Do(func(_ *mcp.Decoder, p *pipeline.Pipeline) {
+	s.Judge(func(p *pipeline.Pipeline) {
 		before := p.Stats().Discards["store_write"]
 		for range 5 {
 			p.Sync(time.Now())
