@@ -8,6 +8,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -30,7 +31,7 @@ func useInstalled(h *host, prefix ...string) {
 }
 
 func TestDeb(t *testing.T) {
-	debs, _ := filepath.Glob("../../dist/mcptap_*.deb")
+	debs, _ := filepath.Glob("../../dist/mcptap_*_" + runtime.GOARCH + ".deb")
 	if len(debs) == 0 {
 		services.Missing(t, "no deb in dist; run .ci/steps/80-deploy")
 	}
