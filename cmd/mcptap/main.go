@@ -16,15 +16,20 @@ type exitStatus int
 func (s exitStatus) Error() string { return fmt.Sprintf("exit status %d", int(s)) }
 
 func main() {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	// A second signal ends the process at once, for a person who will not wait for the drain.
-	context.AfterFunc(ctx, stop)
-	os.Exit(execute(ctx, newApp(os.Stdin, os.Stdout, os.Stderr), os.Args[1:]))
+	os.Exit(execute(context.Background(), newApp(os.Stdin, os.Stdout, os.Stderr), os.Args[1:]))
 }
 
 func execute(ctx context.Context, a *app, args []string) int {
 	root := a.rootCommand()
 	root.SetArgs(args)
+	// A wrapper's signals are its server's.
+	if cmd, _, _ := root.Find(args); cmd.Name() != "wrap" {
+		var stop context.CancelFunc
+		ctx, stop = signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
+		defer stop()
+		// A second signal ends the process at once, for a person who will not wait for the drain.
+		context.AfterFunc(ctx, stop)
+	}
 	err := root.ExecuteContext(ctx)
 	if status, ok := errors.AsType[exitStatus](err); ok {
 		return int(status)

@@ -34,9 +34,7 @@ func (a *app) wrapCommand() *cobra.Command {
 		Example: "  mcptap wrap --server-name files -- npx -y @modelcontextprotocol/server-filesystem ~/notes",
 		// The command loads its configuration itself, since no fault in that may stop the server.
 		PersistentPreRunE: func(*cobra.Command, []string) error { return nil },
-		RunE: func(cmd *cobra.Command, args []string) error {
-			return a.wrap(context.WithoutCancel(cmd.Context()), args)
-		},
+		RunE:              func(cmd *cobra.Command, args []string) error { return a.wrap(cmd.Context(), args) },
 	}
 	cmd.Flags().SetInterspersed(false)
 	a.loader.Flags(cmd.Flags(), func(c *config.Config) []any {

@@ -72,6 +72,11 @@ func testProcess(t *testing.T, binary string) {
 	check(t, cmd.Process.Signal(syscall.SIGTERM))
 	exits(t, cmd, 3)
 
+	// An interrupt that the client ignores stays ignored in the server.
+	cmd = command(t, append([]string{"sh", "-c", `trap '' INT; exec "$@"`, "sh"}, p.wrap("--", "sh", "-c", "kill -INT $$; exit 6")...)...)
+	check(t, cmd.Start())
+	exits(t, cmd, 6)
+
 	// Each grandchild ends when the wrapper closes its pipe.
 	for _, grandchild := range []string{"cat <&3", "while echo; do sleep 0.01; done"} {
 		cmd, _ = p.started("exec 3<&0; " + grandchild + " & echo; exit 4")
