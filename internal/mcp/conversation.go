@@ -48,7 +48,7 @@ func (c *Conversation) Write(direction wire.Direction, p []byte, now time.Time) 
 	}
 	l := &c.sides[direction]
 	for line := range bytes.Lines(wire.SkipMark(p, &l.marked)) {
-		if l.spanning.open() {
+		if l.spanning.state != atStart {
 			l.spanning.write(line)
 		}
 		l.line.write(line)

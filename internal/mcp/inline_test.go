@@ -91,6 +91,7 @@ func TestProxiedExchanges(t *testing.T) {
 
 func FuzzConversation(f *testing.F) {
 	f.Add(initialize+"\n"+askTools(1)+"\n", greeting("1")+"\n{\n"+listing(1, toolsA)[1:]+"\n", uint8(5))
+	f.Add("", "{\"\":0,\"\":\n0}[", uint8(5))
 	f.Fuzz(func(t *testing.T, input, output string, size uint8) {
 		converse := func(size int) *tap {
 			p := newTap(t)

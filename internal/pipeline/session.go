@@ -37,8 +37,11 @@ type given struct {
 	mark
 }
 
-// nameSize is about what a session spends on each name or call that it holds.
-const nameSize = 100
+// These are about what a session takes, with its key and empty tables, and what each name or call adds.
+const (
+	sessionSize = 500
+	nameSize    = 100
+)
 
 func (p *Pipeline) session(key sessionKey) *session {
 	if known, ok := p.sessions.get(key); ok {
@@ -70,7 +73,7 @@ func (p *Pipeline) remember(s *serving) map[*item]bool {
 	return replaced
 }
 
-func (s *session) weight() int { return s.size + (len(s.byName)+len(s.called))*nameSize }
+func (s *session) weight() int { return sessionSize + s.size + (len(s.byName)+len(s.called))*nameSize }
 
 func (s *session) replace(pg *page, now mark, onWire bool) map[*item]bool {
 	if s.byName == nil {
