@@ -83,7 +83,7 @@ func (p *Pipeline) closeChanges(due func(*server) bool) {
 	if len(p.changes.closed) == 0 {
 		return
 	}
-	p.flush(false)
+	p.flush(0)
 	for _, c := range p.changes.closed {
 		e := p.drift(&c)
 		p.emit(&e)

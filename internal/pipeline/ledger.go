@@ -1,7 +1,9 @@
 package pipeline
 
 import (
+	"cmp"
 	"fmt"
+	"slices"
 	"time"
 
 	"mcptap/baseline"
@@ -11,9 +13,12 @@ import (
 
 // Records are written at every Sync, and counts of repeats far less often.
 const (
-	pollEvery      = 500 * time.Millisecond
-	usesEvery      = 5 * time.Second
+	pollEvery = 500 * time.Millisecond
+	usesEvery = 5 * time.Second
+	// usesAtOnce takes a few milliseconds to write, for which the capture's ring can hold the packets.
+	usesAtOnce     = 200
 	maxUses        = 10_000
+	maxWaitingUses = 100_000
 	maxPendingText = 128 << 20
 	// restFactor keeps failed writes, which hold up the traffic, to a tenth of the time.
 	restFactor = 9
@@ -95,7 +100,7 @@ func (p *Pipeline) count(e *emitter.Event, o *mcp.Origin, what string, entries [
 	}
 	use := p.ledger.uses[key]
 	if use == nil {
-		if len(p.ledger.uses) >= 2*maxUses {
+		if len(p.ledger.uses) >= maxWaitingUses {
 			p.stats.Discards["use_uncounted"]++
 			return
 		}
@@ -168,11 +173,16 @@ func (p *Pipeline) Sync(now time.Time) {
 		return
 	}
 	p.markReported()
-	usesDue := now.Sub(l.usesWritten) >= usesEvery || len(l.uses) >= maxUses
-	if usesDue {
-		l.usesWritten = now
+	uses := 0
+	if now.Sub(l.usesWritten) >= usesEvery || len(l.uses) >= maxUses {
+		if uses = usesAtOnce; p.opts.Patient {
+			uses = len(l.uses)
+		}
+		if uses >= len(l.uses) {
+			l.usesWritten = now
+		}
 	}
-	if p.flush(usesDue) {
+	if p.flush(uses) {
 		p.forget()
 	}
 	if now.Sub(l.polled) >= pollEvery {
@@ -188,14 +198,14 @@ func (p *Pipeline) Save() error {
 	}
 	p.markReported()
 	p.ledger.restUntil = time.Time{}
-	if !p.flush(true) || p.ledger.unread {
+	if !p.flush(len(p.ledger.uses)) || p.ledger.unread {
 		return fmt.Errorf("the baseline store is not up to date: %w", p.ledger.err)
 	}
 	return nil
 }
 
-// flush reports whether the store now holds every record, and otherwise keeps the batch for the next try.
-func (p *Pipeline) flush(withUses bool) bool {
+// flush reports whether the store now holds every record, and that many uses; otherwise it keeps them for the next try.
+func (p *Pipeline) flush(uses int) bool {
 	l, start := &p.ledger, time.Now()
 	if start.Before(l.restUntil) {
 		return false
@@ -204,11 +214,9 @@ func (p *Pipeline) flush(withUses bool) bool {
 	for _, listed := range l.listed {
 		batch.Listed = append(batch.Listed, listed)
 	}
-	// A reviewer who sees a finding wants to know at once who was served it.
-	if withUses = withUses || len(batch.Findings) > 0; withUses {
-		for _, use := range l.uses {
-			batch.Uses = append(batch.Uses, *use)
-		}
+	written := l.pick(uses)
+	for _, key := range written {
+		batch.Uses = append(batch.Uses, *l.uses[key])
 	}
 	if len(batch.Sightings)+len(batch.Decisions)+len(batch.Findings)+len(batch.Listed)+len(batch.Uses) == 0 {
 		return true
@@ -221,10 +229,32 @@ func (p *Pipeline) flush(withUses bool) bool {
 	}
 	l.batch, l.textBytes = baseline.Batch{}, 0
 	clear(l.listed)
-	if withUses {
-		clear(l.uses)
+	for _, key := range written {
+		delete(l.uses, key)
 	}
 	return true
+}
+
+// pick chooses n uses, and some more of each server with a new finding, whose reviewer wants to know at once who was served.
+func (l *ledger) pick(n int) (keys []useKey) {
+	if n == 0 && len(l.batch.Findings) == 0 {
+		return nil
+	}
+	changed, urgent := map[string]bool{}, usesAtOnce
+	for i := range l.batch.Findings {
+		changed[l.batch.Findings[i].Server] = true
+	}
+	for key := range l.uses {
+		switch {
+		case urgent > 0 && changed[key.server]:
+			keys, urgent = append(keys, key), urgent-1
+		case n > 0:
+			keys, n = append(keys, key), n-1
+		}
+	}
+	// The store looks a listing up once for all of its uses that are adjacent.
+	slices.SortFunc(keys, func(a, b useKey) int { return cmp.Or(cmp.Compare(a.server, b.server), cmp.Compare(a.what, b.what)) })
+	return keys
 }
 
 func (p *Pipeline) poll() {

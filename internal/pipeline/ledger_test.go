@@ -1,6 +1,7 @@
 package pipeline_test
 
 import (
+	"fmt"
 	"testing"
 	"time"
 
@@ -101,4 +102,27 @@ func TestASessionThatOutlivesItsTapCannotExtendTheFirstListing(t *testing.T) {
 	p := newTap(t, s, nil)
 	p.page(p.page("", false, "a=A"), true, "b=B", "c="+poison)
 	p.expect(emitter.Drift, "new_tool page cue c")
+}
+
+func TestUsesAreWrittenAFewAtATimeAndNoneIsLost(t *testing.T) {
+	s := openStore(t)
+	p := newTap(t, s, nil)
+	for i := range 500 {
+		p.origin.ClientName, p.origin.Server = fmt.Sprint("client ", i), fmt.Sprint("s", i%10)
+		p.list("a=A")
+	}
+	served := func() (total int) {
+		for i := range 10 {
+			uses, err := s.Uses(fmt.Sprint("s", i))
+			p.equal(nil, err)
+			for _, use := range uses {
+				total += use.Served
+			}
+		}
+		return total
+	}
+	p.wait(time.Second)
+	p.equal(400, served())
+	p.wait(250 * time.Millisecond)
+	p.equal(500, served())
 }

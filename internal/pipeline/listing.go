@@ -101,7 +101,7 @@ func (p *Pipeline) serve(s *serving) []baseline.Entry {
 		if s.relayed && !midSession[it] {
 			continue
 		}
-		e.ID = p.eventID(e.Type, s.origin.Position, strconv.Itoa(i), it.pin)
+		e.ID = p.eventID(e.Type, s.origin.Position, strconv.Itoa(i), it.pin[:16])
 		e.ToolName, e.ToolKey, e.Pin, e.DescHash, e.Schema = it.name, use.toolKey, it.pin, it.descHash, it.schema
 		e.Cues, e.WeakCues, e.MidSession = it.cues.Strong, it.cues.Weak, midSession[it]
 		text := func() string { return p.catalog.text(s.kind, it, func() []byte { return s.raw()[i] }) }

@@ -3,7 +3,6 @@ package pipeline
 
 import (
 	"crypto/sha1"
-	"hash"
 	"maps"
 	"net/netip"
 	"time"
@@ -34,6 +33,8 @@ type Options struct {
 	Local func(netip.Addr) bool
 	// Company says that other processes were using the store at the start, so that a recent change may be theirs to report.
 	Company bool
+	// Patient says that the traffic can wait for a long write to the store, as a recording can.
+	Patient bool
 	// JudgedBy marks the events of a pipeline that is not a tap.
 	JudgedBy string
 	Log      zerolog.Logger
@@ -64,7 +65,6 @@ type Pipeline struct {
 	now       time.Time
 	revisions uint64
 	stats     Stats
-	sha1      hash.Hash
 	scratch   []byte
 }
 
@@ -91,7 +91,6 @@ func New(cfg Config, opts Options) (*Pipeline, error) {
 		sessions: newCache[sessionKey, *session](32 << 20),
 		chains:   newCache[chainKey, *chain](8 << 20),
 		legs:     newCache[legKey, leg](1 << 20),
-		sha1:     sha1.New(),
 		blind:    map[blindKey]*window{},
 		stats: Stats{
 			Events: map[emitter.Type]uint64{}, Changes: map[baseline.Route]uint64{},
@@ -168,12 +167,16 @@ func (p *Pipeline) emit(e *emitter.Event) {
 
 // eventID returns the name-based UUID of an event from what makes it unique.
 func (p *Pipeline) eventID(kind emitter.Type, parts ...string) string {
-	name := append(append(p.scratch[:0], "urn:mcptap:"...), kind...)
+	name := append(append(append(p.scratch[:0], uuid.NameSpaceURL[:]...), "urn:mcptap:"...), kind...)
 	// A judge's finding must not pass for a tap's copy in a sink that keeps one event for each id.
 	name = append(name, p.opts.JudgedBy...)
 	for _, part := range parts {
 		name = append(append(name, '\n'), part...)
 	}
 	p.scratch = name
-	return uuid.NewHash(p.sha1, uuid.NameSpaceURL, name, 5).String()
+	// This is uuid.NewSHA1 without its allocations.
+	sum := sha1.Sum(name)
+	id := uuid.UUID(sum[:16])
+	id[6], id[8] = id[6]&0x0f|0x50, id[8]&0x3f|0x80
+	return id.String()
 }

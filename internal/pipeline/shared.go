@@ -35,7 +35,7 @@ func (p *Pipeline) Adopt(now time.Time) {
 // SaveFindings writes new findings without waiting for Sync, which it leaves a failing store to.
 func (p *Pipeline) SaveFindings() {
 	if len(p.ledger.batch.Findings) > 0 && !p.ledger.failing {
-		p.flush(false)
+		p.flush(0)
 	}
 }
 

@@ -91,7 +91,7 @@ func (s *Sensor) open(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	judging := pipeline.Options{Out: s.Delivery, Store: s.Store, Log: s.opts.Log}
+	judging := pipeline.Options{Out: s.Delivery, Store: s.Store, Patient: s.opts.Mode == Recording, Log: s.opts.Log}
 	if s.opts.Mode == Mirror {
 		if judging.Local, err = localAddresses(); err != nil {
 			return err
