@@ -60,7 +60,7 @@ func (e *Event) alert() bool {
 	case ToolCall:
 		return e.Route != "none" && (e.Verdict == "rejected" || strings.HasSuffix(e.Verdict, "_drift"))
 	case Denial:
-		return e.Environment != "dev"
+		return e.Environment != Dev
 	}
 	return false
 }

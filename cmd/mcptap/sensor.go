@@ -15,7 +15,9 @@ func (a *app) openSensor(opts sensor.Options) (*sensor.Sensor, error) {
 func (a *app) withOutput(opts sensor.Options) sensor.Options {
 	opts.Lines, opts.Log = a.stdout, a.log
 	if _, onTerminal := terminalWidth(a.stdout); onTerminal {
-		opts.Lines, opts.Watch = io.Discard, printer(a.stdout).Print
+		findings := printer(a.stdout)
+		findings.Erase = opts.Mode == sensor.Recording
+		opts.Lines, opts.Watch = io.Discard, findings.Print
 	}
 	return opts
 }

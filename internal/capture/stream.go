@@ -29,7 +29,7 @@ type Conn struct {
 // Reason says why bytes could not be read, in the words of a blind_spot event.
 type Reason string
 
-// The server's own bytes cause the first three reasons, and the network the rest.
+// The reasons.
 const (
 	Ambiguous   Reason = "ambiguous"
 	OverLimit   Reason = "over_limit"
@@ -39,6 +39,9 @@ const (
 	OneSided    Reason = "one_sided"
 	MidStream   Reason = "mid_stream"
 )
+
+// ServersFault reports whether the server's own bytes are the cause, and not the network.
+func (r Reason) ServersFault() bool { return r == Ambiguous || r == OverLimit || r == Undecodable }
 
 // Fault is something that kept a connection's bytes from being read one way.
 type Fault struct {

@@ -17,6 +17,8 @@ type Printer struct {
 	Out    io.Writer
 	Width  int
 	Colour bool
+	// Erase clears the line first, where a progress bar may stand.
+	Erase bool
 }
 
 // Print shows one event.
@@ -52,6 +54,9 @@ func (p *Printer) heading(e *emitter.Event, what, note string) {
 	route := fmt.Sprintf("%-8s", strings.ToUpper(e.Route))
 	if code := map[baseline.Route]string{baseline.Page: "1;31", baseline.Review: "1;33"}[baseline.Route(e.Route)]; p.Colour && code != "" {
 		route = "\x1b[" + code + "m" + route + "\x1b[0m"
+	}
+	if p.Erase {
+		fmt.Fprint(p.Out, "\r", strings.Repeat(" ", p.Width-1), "\r")
 	}
 	line := fmt.Sprintf("%s  %s %s  %s  %s", e.Timestamp.UTC().Format(time.TimeOnly), route, what, diff.Visible(e.Server), note)
 	fmt.Fprintln(p.Out, strings.TrimSpace(line))

@@ -31,7 +31,7 @@ type window struct {
 func (p *Pipeline) BlindSpot(b *mcp.BlindSpot) {
 	id, route := p.identify(&b.Origin), baseline.Coverage
 	switch {
-	case serversFault(b.Reason):
+	case b.Reason.ServersFault():
 		route = p.server(id.name).blindRoute()
 	case b.Reason == capture.Encrypted:
 		// Most encrypted connections are not MCP, let alone the server that the operator named.
@@ -42,10 +42,6 @@ func (p *Pipeline) BlindSpot(b *mcp.BlindSpot) {
 	e := id.observed(emitter.BlindSpot, &b.Origin)
 	e.Reason, e.Route, e.Message = string(b.Reason), id.route(route), b.Detail
 	p.spot(&e, b.Position)
-}
-
-func serversFault(reason capture.Reason) bool {
-	return reason == capture.Ambiguous || reason == capture.OverLimit || reason == capture.Undecodable
 }
 
 // blindRoute is the route of a blind spot that the server's own bytes caused.

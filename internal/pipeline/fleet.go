@@ -45,7 +45,7 @@ func (p *Pipeline) Rejudge(e *emitter.Event) (lesson Lesson, err error) {
 			p.learnText(srv, e)
 		case e.Type == emitter.ToolCall:
 			p.relayCall(srv, &id, e)
-		case e.Type == emitter.BlindSpot && serversFault(capture.Reason(e.Reason)):
+		case e.Type == emitter.BlindSpot && capture.Reason(e.Reason).ServersFault():
 			lesson.PagedUntil = p.relaySpot(srv, &id, e)
 		}
 	})
@@ -73,7 +73,7 @@ func (p *Pipeline) adopt(e *emitter.Event) identity {
 	id.name = e.Server
 	id.deployVersion = cmp.Or(capText(baseline.DeployVersion(e.DeployVersion), maxVersion), id.deployVersion)
 	id.owner, id.environment = cmp.Or(capText(e.Owner, maxLabel), id.owner), cmp.Or(capText(e.Environment, maxLabel), id.environment)
-	id.policy.Dev = id.environment == "dev"
+	id.policy.Dev = id.environment == emitter.Dev
 	e.DeployVersion, e.Owner, e.Environment = id.deployVersion, id.owner, id.environment
 	return id
 }

@@ -112,3 +112,10 @@ func (id *identity) observed(kind emitter.Type, o *mcp.Origin) emitter.Event {
 	}
 	return e
 }
+
+// Deployed gives the version that was found installed, for a server that the operator gave none.
+func (p *Pipeline) Deployed(version string) {
+	if version != p.installed {
+		p.installed, p.identities = version, newCache[address, *identity](p.identities.limit)
+	}
+}

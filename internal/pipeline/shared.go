@@ -38,10 +38,3 @@ func (p *Pipeline) SaveFindings() {
 		p.flush(0)
 	}
 }
-
-// Deployed gives the version that was found installed, for a server that the operator gave none.
-func (p *Pipeline) Deployed(version string) {
-	if version != p.installed {
-		p.installed, p.identities = version, newCache[address, *identity](p.identities.limit)
-	}
-}

@@ -93,7 +93,7 @@ func (q *queue) ListChanged(n *mcp.ListChanged) {
 }
 
 func (q *queue) BlindSpot(b *mcp.BlindSpot) {
-	q.faulty = q.faulty || b.Reason == capture.Ambiguous || b.Reason == capture.OverLimit || b.Reason == capture.Undecodable
+	q.faulty = q.faulty || b.Reason.ServersFault()
 	if kept := *b; q.admit(&b.Origin, 0) {
 		q.waiting = append(q.waiting, func(o mcp.Observer) { o.BlindSpot(&kept) })
 	}
