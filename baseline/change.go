@@ -1,8 +1,6 @@
 package baseline
 
 import (
-	"crypto/sha256"
-	"encoding/hex"
 	"slices"
 	"strconv"
 	"strings"
@@ -11,6 +9,17 @@ import (
 
 // Overdue is how long a change may wait for review.
 const Overdue = 7 * 24 * time.Hour
+
+// A change gathers until it has been quiet, but a server that never pauses must not put off its page.
+const (
+	quietTime   = 2 * time.Second
+	longestTime = 30 * time.Second
+)
+
+// ChangeCloses reports whether a change that was opened and last added to at the given times is complete by now.
+func ChangeCloses(opened, changed, now time.Time) bool {
+	return now.Sub(changed) >= quietTime || now.Sub(opened) >= longestTime
+}
 
 // Finding is one definition's part in a change: newly differing, on a graver route, or removed.
 type Finding struct {
@@ -45,8 +54,7 @@ func ChangeID(server string, findings []Finding) string {
 		}
 	}
 	slices.Sort(pins)
-	sum := sha256.Sum256([]byte(server + "\n" + strings.Join(slices.Compact(pins), "\n")))
-	return hex.EncodeToString(sum[:])
+	return hash([]byte(server + "\n" + strings.Join(slices.Compact(pins), "\n")))
 }
 
 // Gravest returns the finding that speaks for a change, which must have one: by route, then verdict, then position.

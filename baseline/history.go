@@ -233,6 +233,19 @@ func (h *History) Relatives(toolKey string) []string {
 	return pins
 }
 
+// Pins returns each definition that a tool has had, with the time of its latest sighting.
+func (h *History) Pins(toolKey string) map[string]time.Time {
+	pins := map[string]time.Time{}
+	if t := h.tools[toolKey]; t != nil {
+		for _, d := range t.all {
+			if d.seen {
+				pins[d.pin] = time.UnixMicro(max(d.first.micros, d.versionAt))
+			}
+		}
+	}
+	return pins
+}
+
 // references returns the approved definitions or, while there are none, the first one if it is fit to be one.
 func (t *tool) references(first *definition) []*definition {
 	if len(t.approved) == 0 && first != nil && first.unambiguous && first.outcome != Reject {

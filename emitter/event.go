@@ -1,7 +1,9 @@
 // Package emitter defines the one event schema, flat and ECS.
 package emitter
 
-import "time"
+import (
+	"time"
+)
 
 // Type is an event's kind, and with the prefix "mcp:" its Splunk sourcetype.
 type Type string
@@ -73,7 +75,7 @@ type Event struct {
 	// List is the list that a list_changed is about.
 	List string `json:"list,omitzero"`
 
-	// Reason is why a blind_spot or a loss happened, and Count how often, or how many tools a drift has.
+	// Reason is why a blind_spot, a denial or a loss happened, and Count how often, or how many tools a drift has.
 	Reason string `json:"reason,omitzero"`
 	Count  int    `json:"count,omitzero"`
 

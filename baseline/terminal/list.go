@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/dustin/go-humanize/english"
+
 	"mcptap/baseline"
 	"mcptap/baseline/review"
 )
@@ -68,14 +70,14 @@ func (v *View) total(b *review.Baseline) {
 		fmt.Fprintln(v.out, v.paint(red, "A rejected definition was served again: mcptap baseline diff "+review.Short(rest[0].ID)))
 	}
 	if len(pending) == 0 {
-		fmt.Fprintf(v.out, "Nothing is pending on %s.\n", count(len(b.Servers), "server"))
+		fmt.Fprintf(v.out, "Nothing is pending on %s.\n", english.Plural(len(b.Servers), "server", ""))
 		return
 	}
 	paged := slices.IndexFunc(pending, func(c *review.Change) bool { return c.Lead().Route != baseline.Page })
 	if paged < 0 {
 		paged = len(pending)
 	}
-	fmt.Fprintf(v.out, "%s pending, of which %d paged. Next: mcptap baseline diff %s\n", count(len(pending), "change"), paged, review.Short(pending[0].ID))
+	fmt.Fprintf(v.out, "%s pending, of which %d paged. Next: mcptap baseline diff %s\n", english.Plural(len(pending), "change", ""), paged, review.Short(pending[0].ID))
 }
 
 // History shows who decided what.
@@ -99,7 +101,7 @@ func (v *View) Decided(outcome baseline.Outcome, result *review.Result) error {
 	}
 	v.table("", rows)
 	v.more("", len(result.Decided)-len(rows), "definition", "mcptap baseline history shows them")
-	fmt.Fprintf(v.out, "%s %s", count(len(result.Decided), "definition"), outcome)
+	fmt.Fprintf(v.out, "%s %s", english.Plural(len(result.Decided), "definition", ""), outcome)
 	for _, note := range []struct {
 		n    int
 		text string

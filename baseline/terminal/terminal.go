@@ -63,7 +63,7 @@ func (v *View) table(margin string, rows [][]string) {
 // more says how many things were left out, and how to see them.
 func (v *View) more(margin string, n int, noun, how string) {
 	if n > 0 {
-		fmt.Fprintln(v.out, margin+v.paint(faint, fmt.Sprintf("and %s; %s", count(n, "more "+noun), how)))
+		fmt.Fprintln(v.out, margin+v.paint(faint, fmt.Sprintf("and %s; %s", english.Plural(n, "more "+noun, ""), how)))
 	}
 }
 
@@ -79,10 +79,6 @@ func (v *View) heading(c *review.Change, now time.Time) {
 	}
 	v.paragraph("  ", strings.Join(facts, ", "))
 	v.paragraph("  ", diff.Visible(c.Summary()))
-}
-
-func count(n int, noun string) string {
-	return humanize.Comma(int64(n)) + " " + english.PluralWord(n, noun, "")
 }
 
 func stamp(t time.Time) string { return t.UTC().Format(time.RFC3339) }

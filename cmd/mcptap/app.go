@@ -9,6 +9,7 @@ import (
 
 	"github.com/rs/zerolog"
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 	"golang.org/x/term"
 
 	"mcptap/internal/config"
@@ -106,4 +107,11 @@ func buildVersion() string {
 		return info.Main.Version
 	}
 	return version
+}
+
+// hide keeps out of the help those flags of a section that mean nothing to a command.
+func hide(flags *pflag.FlagSet, names ...string) {
+	for _, name := range names {
+		flags.Lookup(name).Hidden = true
+	}
 }

@@ -1,12 +1,10 @@
 package main
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"os"
 	"os/user"
-	"path/filepath"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -42,32 +40,6 @@ func (a *app) baselineCommand() *cobra.Command {
 		a.pullCommand(),
 	)
 	return cmd
-}
-
-// withStore gives work the fleet's baseline when there are brokers, and else the state directory's; it may hold only the named server.
-// Unless create is set, work gets nil for a state directory that holds no baseline.
-func (a *app) withStore(ctx context.Context, server string, create bool, work func(*store.Store) error) error {
-	if len(a.cfg.Outputs.Kafka.Brokers) > 0 {
-		return a.withTopic(ctx, server, create, work)
-	}
-	dir, err := a.cfg.StateDir()
-	if err != nil {
-		return err
-	}
-	if _, err := os.Stat(filepath.Join(dir, store.FileName)); !create && errors.Is(err, os.ErrNotExist) {
-		if a.cfg.Baseline == "" {
-			if _, err := os.Stat(dir); err != nil {
-				return fmt.Errorf("there is no state directory %s; give --state as you gave it to the tap, or --baseline FILE", dir)
-			}
-			fmt.Fprintf(a.stderr, "mcptap: %s holds no baseline yet\n", dir)
-		}
-		return work(nil)
-	}
-	st, err := store.Open(dir)
-	if err != nil {
-		return err
-	}
-	return errors.Join(work(st), st.Close())
 }
 
 // reviewing completes a command that works on the review queue. One that decides takes a --baseline file into the store, as a tap does.

@@ -5,6 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"mcptap/dashboards"
 	"mcptap/internal/config"
 	"mcptap/sinks/elastic"
 )
@@ -30,5 +31,18 @@ func (a *app) elasticSetupCommand() *cobra.Command {
 		},
 	}
 	a.loader.Flags(cmd.Flags(), func(c *config.Config) []any { return []any{&c.Outputs.Elastic} })
+	return cmd
+}
+
+func (a *app) elasticRulesCommand() *cobra.Command {
+	var source string
+	cmd := &cobra.Command{
+		Use:     "rules",
+		Short:   "Print the detection rules, for import into Elastic Security",
+		Example: "  mcptap elastic rules > mcptap-rules.ndjson",
+		Args:    cobra.NoArgs,
+		RunE:    func(*cobra.Command, []string) error { return dashboards.WriteRules(a.stdout, source) },
+	}
+	cmd.Flags().StringVar(&source, "source", "taps", "Whose verdicts alert: taps, or fleet for those of mcptap judge")
 	return cmd
 }

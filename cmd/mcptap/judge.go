@@ -2,16 +2,11 @@ package main
 
 import (
 	"context"
-	"errors"
-	"fmt"
 
 	"github.com/spf13/cobra"
-	"github.com/spf13/pflag"
 
-	"mcptap/baseline/store"
 	"mcptap/internal/config"
 	"mcptap/internal/judge"
-	"mcptap/internal/judge/topic"
 	"mcptap/internal/sensor"
 )
 
@@ -30,19 +25,6 @@ func (a *app) judgeCommand() *cobra.Command {
 	})
 	hide(cmd.Flags(), "kafka-follow", "server-port", "definitions", "max-tools")
 	return cmd
-}
-
-// topicFlags adds what it takes to reach the baseline topic.
-func (a *app) topicFlags(flags *pflag.FlagSet) {
-	a.loader.Flags(flags, func(c *config.Config) []any { return []any{&c.Topic, &c.Outputs.Kafka} })
-	hide(flags, "kafka-follow", "kafka-format", "kafka-compression")
-}
-
-// hide keeps out of the help those flags of a section that mean nothing to a command.
-func hide(flags *pflag.FlagSet, names ...string) {
-	for _, name := range names {
-		flags.Lookup(name).Hidden = true
-	}
 }
 
 func (a *app) judge(ctx context.Context) error {
@@ -65,23 +47,4 @@ func (a *app) judge(ctx context.Context) error {
 	op.attend(nil)
 	a.drain(ctx, j, drainTime)
 	return err
-}
-
-// withTopic is withStore for the fleet's baseline.
-func (a *app) withTopic(ctx context.Context, server string, create bool, work func(*store.Store) error) error {
-	t, err := topic.Open(a.cfg.Topic, a.cfg.Outputs.Kafka, a.log)
-	if err != nil {
-		return err
-	}
-	defer t.Close()
-	prepare := t.Check
-	if create {
-		prepare = t.Create
-	}
-	if err := prepare(ctx); errors.Is(err, topic.ErrMissing) {
-		return fmt.Errorf("%w; for the state directory's baseline, give --kafka-brokers ''", err)
-	} else if err != nil {
-		return err
-	}
-	return t.Edit(ctx, server, work)
 }

@@ -3,21 +3,16 @@ package main
 import (
 	"context"
 	"errors"
-	"fmt"
 	"time"
 
 	"github.com/schollz/progressbar/v3"
 	"github.com/spf13/cobra"
 
-	"mcptap/baseline"
 	"mcptap/internal/capture/source"
 	"mcptap/internal/config"
 	"mcptap/internal/console"
 	"mcptap/internal/sensor"
 )
-
-// found is the exit status for findings, apart from the 1 of a failure.
-const found = exitStatus(2)
 
 func (a *app) readCommand() *cobra.Command {
 	cmd := &cobra.Command{
@@ -57,15 +52,6 @@ func (a *app) read(ctx context.Context, paths []string) error {
 		return err
 	}
 	return a.failOn(stats.Pipeline.Gravest)
-}
-
-// failOn turns a finding into an exit status, where the operator asked for that.
-func (a *app) failOn(gravest baseline.Route) error {
-	if least := a.cfg.Exit.Route(); least != "" && gravest.Gravity() >= least.Gravity() {
-		fmt.Fprintf(a.stderr, "mcptap: a finding routes to %s, and --fail-on is %s\n", gravest, least)
-		return found
-	}
-	return nil
 }
 
 func (a *app) progress(size int64) (add func(int), done func()) {

@@ -13,12 +13,8 @@ import (
 	"mcptap/internal/sensor"
 )
 
-const (
-	// drainTime fits inside the 30 seconds that Kubernetes allows between SIGTERM and SIGKILL.
-	drainTime = 20 * time.Second
-	// A sidecar that cannot work tries again after a pause that doubles between these two.
-	firstPause, longestPause = 250 * time.Millisecond, 30 * time.Second
-)
+// A sidecar that cannot work tries again after a pause that doubles between these two.
+const firstPause, longestPause = 250 * time.Millisecond, 30 * time.Second
 
 func (a *app) runCommand() *cobra.Command {
 	var sidecar bool
@@ -104,14 +100,5 @@ func (a *app) persist(ctx context.Context, op *operator) {
 			return
 		case <-time.After(pause):
 		}
-	}
-}
-
-// drain closes a running sensor, for which events left in the spool are no failure.
-func (a *app) drain(ctx context.Context, s interface{ Close(context.Context) error }, limit time.Duration) {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), limit)
-	defer cancel()
-	if err := s.Close(ctx); err != nil {
-		a.log.Error().Err(err).Msg("stopped with work left over")
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
 
 	"mcptap/baseline"
 	"mcptap/emitter"
@@ -54,12 +55,7 @@ func likelyCause(s *sensor.Stats) string {
 	return none + "The HTTP in the capture carries no MCP messages: check that it includes the MCP server's address and port."
 }
 
-func counted(n uint64, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return humanize.Comma(int64(n)) + " " + noun
-}
+func counted(n uint64, noun string) string { return english.Plural(int(n), noun, "") }
 
 func tally(counts map[string]uint64) string {
 	var parts []string
