@@ -12,6 +12,7 @@ import (
 
 	"mcptap/baseline"
 	"mcptap/baseline/diff"
+	"mcptap/internal/must"
 	"mcptap/internal/traffic"
 )
 
@@ -43,7 +44,7 @@ func TestVisible(t *testing.T) {
 		"a\u3164\U000E0100":                         "a<hidden><hidden>",
 		"a" + strings.Repeat(" ", 200) + "b":        "a<spaces>b",
 	} {
-		if got := must(s.Search("| makeresults | eval x=" + literal(text) + " | `mcptap_visible(x)`"))[0].Get("x"); got != want {
+		if got := must.Get(s.Search("| makeresults | eval x=" + literal(text) + " | `mcptap_visible(x)`"))[0].Get("x"); got != want {
 			t.Errorf("%q shows as %q, want %q", text, got, want)
 		}
 	}
@@ -59,7 +60,7 @@ func compare(kind baseline.Kind, before, after string) []string {
 		spl += `, reference_sha256="a", old_text=` + literal(baseline.Parse(kind, []byte(before)).Text)
 	}
 	var lines []string
-	for _, r := range must(newSplunk().Search(spl + " | `mcptap_compare` | where relevant=1")) {
+	for _, r := range must.Get(newSplunk().Search(spl + " | `mcptap_compare` | where relevant=1")) {
 		star := strings.NewReplacer("0", "", "1", "*").Replace(r.Get("changed"))
 		lines = append(lines, star+r.Get("Field")+"|"+r.Get("Before")+"|"+r.Get("After"))
 	}

@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"mcptap/dashboards"
+	"mcptap/internal/must"
 	"mcptap/internal/spltest"
 	"mcptap/splunk"
 )
@@ -58,14 +59,7 @@ var (
 	hexID    = regexp.MustCompile(`_id=((change|definition|server)_id|tool_sha256|\$change\|s\$|sha256\(".*"\))[,\n]`)
 )
 
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
-
-func newSplunk() *spltest.Splunk { return must(spltest.Load(must(splunk.Files()))) }
+func newSplunk() *spltest.Splunk { return must.Get(spltest.Load(must.Get(splunk.Files()))) }
 
 func decode(file []byte) (d definition, err error) {
 	var view struct {
@@ -164,7 +158,7 @@ func (a *audit) search(s source) {
 func (a *audit) panel(p panel) {
 	s, bound := a.DataSources[p.DataSources.Primary]
 	a.expect(bound || strings.HasPrefix(p.Type, "input.") && p.DataSources.Primary == "", "%s: no data source %q", p.Title, p.DataSources.Primary)
-	shown := p.Title + p.Description + string(must(json.Marshal([]any{p.Options, p.Context})))
+	shown := p.Title + p.Description + string(must.Get(json.Marshal([]any{p.Options, p.Context})))
 	a.expect(p.Type != "splunk.markdown" && !tokenUse.MatchString(shown), "%s: text from the wire could become markup", p.Title)
 	result, _ := a.run(s)
 	for _, h := range p.EventHandlers {
@@ -198,7 +192,7 @@ func (a *audit) link(url string, columns []string) {
 }
 
 func TestViewsHaveNoFault(t *testing.T) {
-	views := must(dashboards.Views())
+	views := must.Get(dashboards.Views())
 	want := []string{"mcptap_coverage.xml", "mcptap_overview.xml", "mcptap_review.xml", "mcptap_server.xml"}
 	if got := slices.Sorted(maps.Keys(views)); !slices.Equal(got, want) {
 		t.Fatalf("views are %v", got)
@@ -226,7 +220,7 @@ func TestAuditFindsPlantedFaults(t *testing.T) {
 		{"server", "input_time", "time", "prefix"},
 		{"overview", "form.server", "form.host", "no such token"},
 	} {
-		views, name := must(dashboards.Views()), "mcptap_"+c.view+".xml"
+		views, name := must.Get(dashboards.Views()), "mcptap_"+c.view+".xml"
 		views[name] = []byte(strings.ReplaceAll(string(views[name]), c.right, c.wrong))
 		if found := strings.Join(faults(views, name), "\n"); !strings.Contains(found, c.fault) {
 			t.Errorf("with %s, want %q, found %q", c.wrong, c.fault, found)
@@ -235,7 +229,7 @@ func TestAuditFindsPlantedFaults(t *testing.T) {
 }
 
 func TestOverviewWarnsUntilSomeoneIsPaged(t *testing.T) {
-	query := must(decode(must(dashboards.Views())["mcptap_overview.xml"])).DataSources["paging"].Options.Query
+	query := must.Get(decode(must.Get(dashboards.Views())["mcptap_overview.xml"])).DataSources["paging"].Options.Query
 	s := newSplunk()
 	saved := s.Conf("savedsearches")["MCP - Paging drift"]
 	for _, step := range []struct{ setting, state, says string }{
@@ -244,7 +238,7 @@ func TestOverviewWarnsUntilSomeoneIsPaged(t *testing.T) {
 		{"disabled", "bad", "switched off"},
 	} {
 		saved[step.setting] = "1"
-		if row := must(s.Search(query))[0]; row.Get("state") != step.state || !strings.Contains(row.Get("message"), step.says) {
+		if row := must.Get(s.Search(query))[0]; row.Get("state") != step.state || !strings.Contains(row.Get("message"), step.says) {
 			t.Errorf("with %s: %v", step.setting, row)
 		}
 	}

@@ -14,18 +14,19 @@ import (
 	"testing"
 
 	"mcptap/baseline"
+	"mcptap/internal/must"
 )
 
 func execute(t *testing.T, dir, script string) {
 	t.Helper()
-	db := must(sql.Open("sqlite", filepath.Join(dir, FileName)))
+	db := must.Get(sql.Open("sqlite", filepath.Join(dir, FileName)))
 	defer db.Close()
 	if _, err := db.Exec(script); err != nil {
 		t.Fatal(err)
 	}
 }
 
-func versionOne() string { return string(must(os.ReadFile("testdata/v1.sql"))) }
+func versionOne() string { return string(must.Get(os.ReadFile("testdata/v1.sql"))) }
 
 func TestVersionOneStaysUsable(t *testing.T) {
 	dir := t.TempDir()
@@ -60,13 +61,13 @@ func TestUnreadableFilesAreRefusedAndLeftAlone(t *testing.T) {
 		dir := t.TempDir()
 		path := filepath.Join(dir, FileName)
 		c.prepare(dir)
-		before := must(os.ReadFile(path))
+		before := must.Get(os.ReadFile(path))
 		s, err := Open(dir)
 		if err == nil {
 			_, err = s.All()
 			_ = s.Close()
 		}
-		if !errors.Is(err, c.want) || !strings.Contains(err.Error(), path) || !bytes.Equal(before, must(os.ReadFile(path))) {
+		if !errors.Is(err, c.want) || !strings.Contains(err.Error(), path) || !bytes.Equal(before, must.Get(os.ReadFile(path))) {
 			t.Errorf("%s: got %v, want %v, the path, and the file unchanged", name, err, c.want)
 		}
 	}
@@ -78,8 +79,8 @@ func TestOnlyTheOwnerCanRead(t *testing.T) {
 	}
 	dir := filepath.Join(t.TempDir(), "state")
 	write(t, open(t, dir), everything())
-	for _, path := range append(must(filepath.Glob(dir+"/*")), dir) {
-		equal(t, path, must(os.Stat(path)).Mode().Perm()&0o077, 0)
+	for _, path := range append(must.Get(filepath.Glob(dir+"/*")), dir) {
+		equal(t, path, must.Get(os.Stat(path)).Mode().Perm()&0o077, 0)
 	}
 }
 
@@ -87,7 +88,7 @@ func TestAWriteGivesWayAndAReadDoesNotWait(t *testing.T) {
 	dir := t.TempDir()
 	s := open(t, dir)
 	write(t, s, everything())
-	other := must(open(t, dir).db.Begin())
+	other := must.Get(open(t, dir).db.Begin())
 	defer func() { _ = other.Rollback() }()
 	if err := s.Write(everything()); !errors.Is(err, ErrBusy) {
 		t.Errorf("got %v, want ErrBusy", err)
@@ -106,15 +107,15 @@ func TestMain(m *testing.M) {
 	if dir == "" {
 		os.Exit(m.Run())
 	}
-	s := must(Open(dir))
+	s := must.Get(Open(dir))
 	for round := 0; ; round++ {
 		var records baseline.Records
 		for i := range batchSize {
 			seen := sighting(fmt.Sprint(os.Getpid(), "-", round, "-", i), 0)
 			records.Sightings, records.Decisions = append(records.Sightings, seen), append(records.Decisions, approval(seen))
 		}
-		must(0, s.Merge(records))
-		must(fmt.Println())
+		must.Get(0, s.Merge(records))
+		must.Get(fmt.Println())
 	}
 }
 
@@ -126,7 +127,7 @@ func TestManyProcessesOpenAtOnceAndAreKilled(t *testing.T) {
 		go func() {
 			cmd := exec.Command(os.Args[0])
 			cmd.Env, cmd.Stderr = append(os.Environ(), writerDir+"="+dir), os.Stderr
-			lines := bufio.NewReader(must(cmd.StdoutPipe()))
+			lines := bufio.NewReader(must.Get(cmd.StdoutPipe()))
 			err := cmd.Start()
 			for n := 0; n < batches && err == nil; n++ {
 				_, err = lines.ReadString('\n')
@@ -140,7 +141,7 @@ func TestManyProcessesOpenAtOnceAndAreKilled(t *testing.T) {
 		equal(t, "writer", <-done, nil)
 	}
 	s := open(t, dir)
-	held, count := must(s.Load(server)), must(s.Count())
+	held, count := must.Get(s.Load(server)), must.Get(s.Count())
 	if count < writers*batches*batchSize || count%batchSize != 0 || len(held.Sightings) != count || len(held.Decisions) != count {
 		t.Errorf("count %d, with %d sightings and %d decisions: want every acknowledged batch, and only whole ones", count, len(held.Sightings), len(held.Decisions))
 	}

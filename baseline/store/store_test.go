@@ -10,18 +10,12 @@ import (
 	"github.com/google/go-cmp/cmp/cmpopts"
 
 	"mcptap/baseline"
+	"mcptap/internal/must"
 )
 
 const server = "files.example.com/mcp"
 
 func at(seconds int) time.Time { return time.Date(2026, 3, 1, 0, 0, seconds, 123456000, time.UTC) }
-
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
 
 func open(t testing.TB, dir string) *Store {
 	t.Helper()
@@ -87,16 +81,16 @@ func everything() *baseline.Batch {
 func holdsEverything(t *testing.T, s *Store) {
 	t.Helper()
 	want := everything()
-	got := must(s.Load(server))
+	got := must.Get(s.Load(server))
 	pin := want.Sightings[0].Pin
-	got.Texts = map[string]string{pin: must(s.Text(pin))}
+	got.Texts = map[string]string{pin: must.Get(s.Text(pin))}
 	equal(t, "snapshot", got, baseline.Snapshot{
 		Records: want.Records, Findings: want.Findings, Listed: map[baseline.Kind][]baseline.Entry{baseline.Tool: want.Listed[0].Entries},
 		Served: map[string]time.Time{pin: at(3)},
 	})
-	equal(t, "uses", must(s.Uses(server)), want.Uses)
-	equal(t, "all", *must(s.All())[server], must(s.Load(server)))
-	equal(t, "count", must(s.Count()), 1)
+	equal(t, "uses", must.Get(s.Uses(server)), want.Uses)
+	equal(t, "all", *must.Get(s.All())[server], must.Get(s.Load(server)))
+	equal(t, "count", must.Get(s.Count()), 1)
 }
 
 func TestRoundTrip(t *testing.T) {
@@ -104,8 +98,8 @@ func TestRoundTrip(t *testing.T) {
 	write(t, open(t, dir), everything())
 	s := open(t, dir)
 	holdsEverything(t, s)
-	equal(t, "another server", must(s.Load("other")), baseline.Snapshot{})
-	equal(t, "missing text", must(s.Text("none")), "")
+	equal(t, "another server", must.Get(s.Load("other")), baseline.Snapshot{})
+	equal(t, "missing text", must.Get(s.Text("none")), "")
 }
 
 func TestUnionAndCursor(t *testing.T) {
@@ -130,8 +124,8 @@ func TestUnionAndCursor(t *testing.T) {
 	step("earlier", earlier, earlier)
 	step("the rest of an act", baseline.Records{Decisions: []baseline.Decision{approval(a), approval(b), approval(b)}},
 		baseline.Records{Decisions: []baseline.Decision{approval(b)}})
-	equal(t, "count", must(s.Count()), 2)
-	equal(t, "cursor", must(s.Cursor()), cursor)
+	equal(t, "count", must.Get(s.Count()), 2)
+	equal(t, "cursor", must.Get(s.Cursor()), cursor)
 }
 
 func TestFindingsAreReplaced(t *testing.T) {
@@ -140,19 +134,19 @@ func TestFindingsAreReplaced(t *testing.T) {
 	gathering := slices.Clone(reported)
 	gathering[0].ChangeID, gathering[0].Reported = "", false
 	write(t, s, &baseline.Batch{Findings: gathering})
-	equal(t, "unreported", must(s.Unreported()), gathering)
+	equal(t, "unreported", must.Get(s.Unreported()), gathering)
 	write(t, s, &baseline.Batch{Findings: reported})
-	equal(t, "unreported", must(s.Unreported()), nil)
-	equal(t, "findings", must(s.Load(server)).Findings, reported)
+	equal(t, "unreported", must.Get(s.Unreported()), nil)
+	equal(t, "findings", must.Get(s.Load(server)).Findings, reported)
 }
 
 func TestBlobs(t *testing.T) {
 	s := open(t, t.TempDir())
 	s.limits.blobBytes = 3
-	equal(t, "missing", must(s.LoadBlob("cursor")), nil)
+	equal(t, "missing", must.Get(s.LoadBlob("cursor")), nil)
 	for _, value := range []string{"one", "", "two"} {
 		equal(t, "error", s.SaveBlob("cursor", []byte(value)), nil)
-		equal(t, "blob", string(must(s.LoadBlob("cursor"))), value)
+		equal(t, "blob", string(must.Get(s.LoadBlob("cursor"))), value)
 	}
 	if s.SaveBlob("cursor", []byte("four")) == nil {
 		t.Error("a blob past the limit was accepted")
@@ -169,11 +163,11 @@ func TestTextsPastTheBoundAreCountedAndEvictNothing(t *testing.T) {
 		return batch
 	}
 	write(t, s, texts("reference"))
-	s.limits.textBytes = must(s.Stats()).TextBytes
+	s.limits.textBytes = must.Get(s.Stats()).TextBytes
 	write(t, s, texts("reference", "invented"))
-	equal(t, "reference", must(s.Text("reference")), "text of reference")
-	equal(t, "invented", must(s.Text("invented")), "")
-	equal(t, "discards", must(s.Stats()).Discards["text_not_kept"], 1)
+	equal(t, "reference", must.Get(s.Text("reference")), "text of reference")
+	equal(t, "invented", must.Get(s.Text("invented")), "")
+	equal(t, "discards", must.Get(s.Stats()).Discards["text_not_kept"], 1)
 }
 
 func TestAFloodOfTextsCostsOtherServersNoDiff(t *testing.T) {
@@ -184,11 +178,11 @@ func TestAFloodOfTextsCostsOtherServersNoDiff(t *testing.T) {
 		seen := sighting(fmt.Sprint(count), 0)
 		seen.Server = server
 		write(t, s, &baseline.Batch{Records: baseline.Records{Sightings: []baseline.Sighting{seen}, Texts: map[string]string{seen.Pin: "text"}}})
-		return must(s.Text(seen.Pin)) != ""
+		return must.Get(s.Text(seen.Pin)) != ""
 	}
 	kept(server)
 	write(t, s, &baseline.Batch{Records: baseline.Records{Decisions: []baseline.Decision{approval(sighting("1", 0))}}})
-	s.limits.textBytes = 10 * must(s.Stats()).TextBytes
+	s.limits.textBytes = 10 * must.Get(s.Stats()).TextBytes
 	equal(t, "one flooding server", []bool{kept("flood"), kept("flood"), kept("flood"), kept("other")}, []bool{true, true, false, true})
 	for i := range 10 {
 		kept(fmt.Sprint("invented ", i))
@@ -204,7 +198,7 @@ func TestUsesAddUpAndFoldPastTheBound(t *testing.T) {
 		return baseline.Use{Server: server, Entries: entries, ClientName: client, SessionID: session, First: at(seconds), Last: at(seconds), Served: 1}
 	}
 	write(t, s, &baseline.Batch{Uses: []baseline.Use{use("x", "new", 9, a, b), use("y", "", 2, a, b), use("x", "old", 1, b, a), use("z", "", 3, a, b)}})
-	got := must(s.Uses(server))
+	got := must.Get(s.Uses(server))
 	for i := range got {
 		equal(t, "entries", len(got[i].Entries), 2)
 		got[i].Entries = nil
@@ -213,7 +207,7 @@ func TestUsesAddUpAndFoldPastTheBound(t *testing.T) {
 		{Server: server, ClientHost: OtherClients, First: at(2), Last: at(3), Served: 2},
 		{Server: server, ClientName: "x", SessionID: "new", First: at(1), Last: at(9), Served: 2},
 	})
-	equal(t, "discards", must(s.Stats()).Discards["client_not_named"], 2)
+	equal(t, "discards", must.Get(s.Stats()).Discards["client_not_named"], 2)
 }
 
 func TestANoisyServerEvictsItsOwnUses(t *testing.T) {
@@ -226,11 +220,11 @@ func TestANoisyServerEvictsItsOwnUses(t *testing.T) {
 	}
 	write(t, s, &noise)
 	holdsEverything(t, s)
-	kept := must(s.Uses("noisy"))
+	kept := must.Get(s.Uses("noisy"))
 	if len(kept) == 0 || len(kept) > 40 || !kept[len(kept)-1].Last.Equal(at(299)) {
 		t.Errorf("kept %d uses, want the newest that fit", len(kept))
 	}
-	equal(t, "discards", must(s.Stats()).Discards["uses_evicted"], uint64(200-len(kept)))
+	equal(t, "discards", must.Get(s.Stats()).Discards["uses_evicted"], uint64(200-len(kept)))
 }
 
 func FuzzCodec(f *testing.F) {
@@ -247,7 +241,7 @@ func FuzzCodec(f *testing.F) {
 func BenchmarkOpen(b *testing.B) {
 	dir := b.TempDir()
 	for b.Loop() {
-		_ = must(Open(dir)).Close()
+		_ = must.Get(Open(dir)).Close()
 	}
 }
 

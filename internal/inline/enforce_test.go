@@ -17,6 +17,7 @@ import (
 	"mcptap/baseline/policy"
 	"mcptap/emitter"
 	"mcptap/internal/admin"
+	"mcptap/internal/must"
 	"mcptap/internal/sensor"
 	"mcptap/internal/traffic"
 )
@@ -43,7 +44,7 @@ func everyTransport(t *testing.T, test func(*testing.T, *tap, peer), configure .
 		"gzip events":  compressed("gzip", func(w io.Writer) io.WriteCloser { return gzip.NewWriter(w) }, asEvents),
 		"deflate json": compressed("deflate", func(w io.Writer) io.WriteCloser { return zlib.NewWriter(w) }, asJSON),
 		"brotli json":  compressed("br", func(w io.Writer) io.WriteCloser { return brotli.NewWriterLevel(w, 1) }, asJSON),
-		"zstd events":  compressed("zstd", func(w io.Writer) io.WriteCloser { return must(zstd.NewWriter(w)) }, asEvents),
+		"zstd events":  compressed("zstd", func(w io.Writer) io.WriteCloser { return must.Get(zstd.NewWriter(w)) }, asEvents),
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

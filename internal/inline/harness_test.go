@@ -21,6 +21,7 @@ import (
 	"mcptap/internal/inline/enforce"
 	"mcptap/internal/inline/proxy"
 	"mcptap/internal/inline/wrap"
+	"mcptap/internal/must"
 	"mcptap/internal/pipeline"
 	"mcptap/internal/sensor"
 	"mcptap/internal/traffic"
@@ -44,13 +45,6 @@ func listing(description string) string {
 
 func result(id int, members string) string {
 	return fmt.Sprintf(`{"jsonrpc":"2.0","id":%d,"result":{%s}}`, id, members)
-}
-
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
 }
 
 func expect(t *testing.T, got string, want ...string) {
@@ -82,7 +76,7 @@ func newTap(t testing.TB, configure ...func(*sensor.Config)) *tap {
 	}
 	p.relay = sensor.NewRelay(p.cfg, zerolog.Nop())
 	p.guard = enforce.NewGuard(p.cfg.Decode, p.relay)
-	p.Sensor = must(sensor.Open(p.cfg, sensor.Options{
+	p.Sensor = must.Get(sensor.Open(p.cfg, sensor.Options{
 		Mode: sensor.Inline, StateDir: t.TempDir(), Relay: p.relay, Lines: io.Discard, Log: zerolog.Nop(),
 		Watch: func(e *emitter.Event) {
 			p.mu.Lock()
@@ -104,8 +98,8 @@ func (p *tap) emitted(kind emitter.Type) []emitter.Event {
 
 // decide does what mcptap baseline approve or reject does.
 func (p *tap) decide(outcome baseline.Outcome, id string) {
-	queue := must(review.Load(review.Options{Store: p.Store, Now: time.Now()}))
-	if err := p.Store.Merge(must(queue.Decide(review.Request{IDs: []string{id}, Outcome: outcome, By: "test"})).Records); err != nil {
+	queue := must.Get(review.Load(review.Options{Store: p.Store, Now: time.Now()}))
+	if err := p.Store.Merge(must.Get(queue.Decide(review.Request{IDs: []string{id}, Outcome: outcome, By: "test"})).Records); err != nil {
 		p.t.Fatal(err)
 	}
 }
@@ -164,7 +158,7 @@ func (p *tap) stdio() *stdio {
 // send writes in pieces, as a pipe delivers them.
 func send(w io.Writer, text string) {
 	for piece := range slices.Chunk([]byte(text), 50_001) {
-		must(w.Write(piece))
+		must.Get(w.Write(piece))
 	}
 }
 
@@ -202,7 +196,7 @@ func (p *tap) web(reply func(http.ResponseWriter, string), configure ...func(*pr
 	for _, change := range configure {
 		change(&cfg)
 	}
-	front := httptest.NewServer(must(proxy.New(cfg, p.relay, p.guard, zerolog.Nop())))
+	front := httptest.NewServer(must.Get(proxy.New(cfg, p.relay, p.guard, zerolog.Nop())))
 	p.t.Cleanup(front.Close)
 	w.url = front.URL
 	return w
@@ -215,9 +209,9 @@ func (w *web) serve(handle http.HandlerFunc) {
 }
 
 func (w *web) do(method, path, body string) *http.Response {
-	r := must(http.NewRequestWithContext(w.ctx, method, w.url+path, strings.NewReader(body)))
+	r := must.Get(http.NewRequestWithContext(w.ctx, method, w.url+path, strings.NewReader(body)))
 	r.Header, r.Host = w.header.Clone(), w.header.Get("Host")
-	return must((&http.Transport{DisableCompression: true, DisableKeepAlives: true}).RoundTrip(r))
+	return must.Get((&http.Transport{DisableCompression: true, DisableKeepAlives: true}).RoundTrip(r))
 }
 
 func (w *web) post(path, body string) (status int, header http.Header, text string) {

@@ -20,6 +20,7 @@ import (
 	"mcptap/baseline"
 	"mcptap/emitter"
 	"mcptap/internal/inline/proxy"
+	"mcptap/internal/must"
 	"mcptap/internal/pipeline"
 	"mcptap/internal/sensor"
 )
@@ -33,7 +34,7 @@ func observing(t testing.TB, configure ...func(*sensor.Config)) *tap {
 func TestObservingPassesAnyBytes(t *testing.T) {
 	p := observing(t)
 	noise := make([]byte, 1<<20)
-	must(rand.NewChaCha8([32]byte{}).Read(noise))
+	must.Get(rand.NewChaCha8([32]byte{}).Read(noise))
 	for _, c := range []peer{p.stdio(), p.web(asJSON)} {
 		for _, text := range []string{listing("Adds"), listing(poison), string(noise)} {
 			if got, arrived := c.ask(text, text); !arrived || strings.TrimSuffix(got, "\n") != text {
@@ -82,9 +83,9 @@ func TestProxyReachesOnlyItsUpstream(t *testing.T) {
 		"/mcp/../admin HTTP/1.1\r\nHost: localhost":                             " 400 ",
 		"/mcp/%2e%2e%5cadmin HTTP/1.1\r\nHost: localhost":                       " 400 ",
 	} {
-		conn := must(net.Dial("tcp", strings.TrimPrefix(w.url, "http://")))
+		conn := must.Get(net.Dial("tcp", strings.TrimPrefix(w.url, "http://")))
 		fmt.Fprintf(conn, "GET %s\r\nConnection: close\r\n\r\n", request)
-		expect(t, string(must(io.ReadAll(conn))), want)
+		expect(t, string(must.Get(io.ReadAll(conn))), want)
 		conn.Close()
 	}
 	list(w, "Adds")
@@ -215,7 +216,7 @@ func TestHTTP2OnBothSidesAndAGracefulStop(t *testing.T) {
 		if secure {
 			upstream.StartTLS()
 			path := filepath.Join(t.TempDir(), "pem")
-			key := must(x509.MarshalPKCS8PrivateKey(upstream.TLS.Certificates[0].PrivateKey))
+			key := must.Get(x509.MarshalPKCS8PrivateKey(upstream.TLS.Certificates[0].PrivateKey))
 			both := append(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: upstream.Certificate().Raw}), pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key})...)
 			if err := os.WriteFile(path, both, 0o600); err != nil {
 				t.Fatal(err)
@@ -226,20 +227,20 @@ func TestHTTP2OnBothSidesAndAGracefulStop(t *testing.T) {
 			upstream.Start()
 		}
 		cfg.Upstream = upstream.URL
-		front := must(proxy.New(cfg, p.relay, nil, zerolog.Nop()))
-		listener, stopped := must(front.Listen()), make(chan error)
+		front := must.Get(proxy.New(cfg, p.relay, nil, zerolog.Nop()))
+		listener, stopped := must.Get(front.Listen()), make(chan error)
 		ctx, stop := context.WithCancel(t.Context())
 		go func() { stopped <- front.Serve(ctx, listener) }()
 		do := func(method, body string) *http.Response {
-			r := must(http.NewRequest(method, scheme+listener.Addr().String(), strings.NewReader(body)))
+			r := must.Get(http.NewRequest(method, scheme+listener.Addr().String(), strings.NewReader(body)))
 			r.Header.Set("Accept", "text/event-stream")
-			return must(transport.RoundTrip(r))
+			return must.Get(transport.RoundTrip(r))
 		}
 		standing, busy := do(http.MethodGet, ""), do(http.MethodPost, listTools)
 		<-entered
 		stop()
 		close(finish)
-		expect(t, busy.Proto+string(must(io.ReadAll(busy.Body))), "HTTP/2.0: HTTP/2.0", "Adds")
+		expect(t, busy.Proto+string(must.Get(io.ReadAll(busy.Body))), "HTTP/2.0: HTTP/2.0", "Adds")
 		if err := <-stopped; err != nil || len(p.emitted(emitter.ToolsList)) != 2 {
 			t.Errorf("stopped with %v", err)
 		}

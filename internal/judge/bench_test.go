@@ -8,6 +8,7 @@ import (
 
 	"mcptap/baseline"
 	"mcptap/internal/judge/topic"
+	"mcptap/internal/must"
 	"mcptap/internal/traffic"
 )
 
@@ -51,7 +52,7 @@ func BenchmarkEvents(b *testing.B) {
 func BenchmarkRestart(b *testing.B) {
 	const servers, tools = 5000, 20
 	f := newFleet(b)
-	check(b, f.topic.Create(b.Context()))
+	must.Succeed(b, f.topic.Create(b.Context()))
 	for server := range servers {
 		name, updates := fmt.Sprintf("server-%d.example/mcp", server), topic.Updates{}
 		u := updates.Of(name)
@@ -69,7 +70,7 @@ func BenchmarkRestart(b *testing.B) {
 				Judgement: baseline.Judgement{Verdict: baseline.NewServer, Route: baseline.Review, Reference: baseline.FirstSeen}, ChangeID: baseline.Digest(name),
 			})
 		}
-		check(b, f.topic.Publish(b.Context(), updates))
+		must.Succeed(b, f.topic.Publish(b.Context(), updates))
 	}
 	for b.Loop() {
 		f.list(files, "1", "read=Reads.")

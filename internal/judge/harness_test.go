@@ -21,9 +21,11 @@ import (
 	"mcptap/emitter"
 	"mcptap/internal/judge/topic"
 	"mcptap/internal/mcp"
+	"mcptap/internal/must"
 	"mcptap/internal/pipeline"
 	"mcptap/internal/sensor"
 	"mcptap/internal/traffic"
+	"mcptap/sinks/sinktest"
 )
 
 const files = "files.example/mcp"
@@ -47,16 +49,9 @@ func newFleet(t testing.TB, opts ...kfake.Opt) *fleet {
 	kafka.Brokers = f.cluster.ListenAddrs()
 	var err error
 	f.topic, err = topic.Open(f.cfg.Topic, *kafka, zerolog.Nop())
-	check(t, err)
+	must.Succeed(t, err)
 	t.Cleanup(f.topic.Close)
 	return f
-}
-
-func check(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }
 
 type tapOutput struct{ lines [][]byte }
@@ -70,7 +65,7 @@ func (f *fleet) observe(server, version string, see func(*pipeline.Pipeline, mcp
 	f.t.Helper()
 	f.now, f.events.lines = f.now.Add(time.Millisecond), nil
 	p, err := pipeline.New(pipeline.DefaultConfig(), pipeline.Options{Out: &f.events})
-	check(f.t, err)
+	must.Succeed(f.t, err)
 	id := f.now.String()
 	see(p, mcp.Origin{Time: f.now, Server: server, ServerVersion: version, SessionID: id, Position: id, ClientName: "ide"})
 	p.Finish()
@@ -116,8 +111,8 @@ func (f *fleet) produce(name string, values [][]byte) {
 		res, err := f.topic.Client.Produce(f.t.Context(), &kafkago.ProduceRequest{
 			Topic: name, RequiredAcks: kafkago.RequireAll, Compression: kafkago.Snappy, Records: kafkago.NewRecordReader(records...),
 		})
-		check(f.t, err)
-		check(f.t, res.Error)
+		must.Succeed(f.t, err)
+		must.Succeed(f.t, res.Error)
 	}
 }
 
@@ -129,7 +124,7 @@ func (f *fleet) committed() int64 {
 	f.t.Helper()
 	name := f.cfg.Outputs.Kafka.Topic
 	res, err := f.topic.Client.OffsetFetch(f.t.Context(), &kafkago.OffsetFetchRequest{GroupID: DefaultConfig().Group, Topics: map[string][]int{name: {0}}})
-	check(f.t, err)
+	must.Succeed(f.t, err)
 	for _, p := range res.Topics[name] {
 		return p.CommittedOffset
 	}
@@ -139,16 +134,7 @@ func (f *fleet) committed() int64 {
 // settle waits until every event has been judged, delivered and committed.
 func (f *fleet) settle() {
 	f.t.Helper()
-	eventually(f.t, "every offset is committed", func() bool { return f.committed() == f.end() })
-}
-
-func eventually(t testing.TB, what string, done func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(30 * time.Second); !done(); time.Sleep(10 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatal("timed out waiting until " + what)
-		}
-	}
+	sinktest.Eventually(f.t, "every offset is committed", func() bool { return f.committed() == f.end() })
 }
 
 // review works on the baseline topic as the command line does.
@@ -156,7 +142,7 @@ func (f *fleet) review(work func(*review.Baseline, *store.Store)) {
 	f.t.Helper()
 	// A command starts without cached metadata.
 	f.topic.Close()
-	check(f.t, f.topic.Edit(f.t.Context(), "", func(st *store.Store) error {
+	must.Succeed(f.t, f.topic.Edit(f.t.Context(), "", func(st *store.Store) error {
 		b, err := review.Load(review.Options{Store: st, Now: time.Now()})
 		if err == nil {
 			work(b, st)
@@ -169,8 +155,8 @@ func (f *fleet) decide(outcome baseline.Outcome, id string) {
 	f.t.Helper()
 	f.review(func(b *review.Baseline, st *store.Store) {
 		result, err := b.Decide(review.Request{IDs: []string{id}, Outcome: outcome, By: "analyst"})
-		check(f.t, err)
-		check(f.t, st.Merge(result.Records))
+		must.Succeed(f.t, err)
+		must.Succeed(f.t, st.Merge(result.Records))
 	})
 }
 
@@ -209,13 +195,13 @@ func (f *fleet) start() *member {
 	m := &member{t: f.t}
 	var err error
 	m.Judge, err = Open(f.t.Context(), DefaultConfig(), f.cfg, sensor.Options{StateDir: f.t.TempDir(), Lines: &m.out, Log: zerolog.New(&m.logs)})
-	check(f.t, err)
+	must.Succeed(f.t, err)
 	ctx, cancel := context.WithCancel(context.Background())
 	ran := make(chan error)
 	go func() { ran <- m.Run(ctx) }()
 	m.stop = sync.OnceFunc(func() {
 		cancel()
-		check(f.t, <-ran)
+		must.Succeed(f.t, <-ran)
 		closing, cancel := context.WithTimeout(context.Background(), time.Second)
 		defer cancel()
 		_ = m.Close(closing) // A test may have stalled the sink.
@@ -228,7 +214,7 @@ func (m *member) findings() (events []emitter.Event) {
 	m.t.Helper()
 	for line := range bytes.Lines(m.out.bytes()) {
 		var e emitter.Event
-		check(m.t, emitter.ParseFlat(line, &e))
+		must.Succeed(m.t, emitter.ParseFlat(line, &e))
 		if e.JudgedBy != "fleet" || len(line) >= 4000 {
 			m.t.Errorf("unmarked or too long: %s", line)
 		}

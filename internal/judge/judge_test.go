@@ -20,8 +20,10 @@ import (
 	"mcptap/internal/capture"
 	"mcptap/internal/judge/topic"
 	"mcptap/internal/mcp"
+	"mcptap/internal/must"
 	"mcptap/internal/pipeline"
 	"mcptap/internal/sensor"
+	"mcptap/sinks/sinktest"
 )
 
 // total sums a counter or a gauge over its labels.
@@ -30,7 +32,7 @@ func total(t testing.TB, c prometheus.Collector) (sum int64) {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(c)
 	families, err := registry.Gather()
-	check(t, err)
+	must.Succeed(t, err)
 	for _, family := range families {
 		for _, m := range family.GetMetric() {
 			sum += int64(m.GetCounter().GetValue() + m.GetGauge().GetValue())
@@ -41,7 +43,7 @@ func total(t testing.TB, c prometheus.Collector) (sum int64) {
 
 func (m *member) hasRead(records int64) {
 	m.t.Helper()
-	eventually(m.t, "the records are read", func() bool { return total(m.t, m.counters.records) >= records })
+	sinktest.Eventually(m.t, "the records are read", func() bool { return total(m.t, m.counters.records) >= records })
 }
 
 func (f *fleet) blind(reason capture.Reason) {
@@ -72,7 +74,7 @@ func TestOneReplicaPagesOnceUntilApproved(t *testing.T) {
 	})
 
 	f.decide(baseline.Approve, page.ChangeID)
-	eventually(t, "the approval arrives", func() bool {
+	sinktest.Eventually(t, "the approval arrives", func() bool {
 		before := len(j.findings())
 		f.list(files, "1", "read=Reads more.")
 		f.settle()
@@ -86,11 +88,11 @@ func TestOneReplicaPagesOnceUntilApproved(t *testing.T) {
 			verdict = e.Verdict + " " + e.Reference
 		}
 	}})
-	check(t, err)
+	must.Succeed(t, err)
 	tap.Judge(func(p *pipeline.Pipeline) {
 		p.Listing(&mcp.Listing{Origin: mcp.Origin{Time: f.now, ServerVersion: "1"}, Items: []byte("[" + tool("read=Reads more.") + "]")})
 	})
-	if check(t, tap.Close(t.Context())); verdict != "unchanged approved" {
+	if must.Succeed(t, tap.Close(t.Context())); verdict != "unchanged approved" {
 		t.Errorf("a tap that follows the topic says %q", verdict)
 	}
 }
@@ -142,7 +144,7 @@ func TestCommitsWhileSomeChangeIsAlwaysOpen(t *testing.T) {
 	f := newFleet(t)
 	f.start()
 	servers := 0
-	eventually(t, "the offset moves", func() bool {
+	sinktest.Eventually(t, "the offset moves", func() bool {
 		servers++
 		f.list(fmt.Sprint("server", servers), "1", "read=Reads.")
 		return f.committed() > 20
@@ -158,13 +160,13 @@ func TestLagGrowsWhileTheSinksStall(t *testing.T) {
 	drifted := f.listing(files, "1", "read=Reads more.")
 	f.send(drifted...)
 	f.send(slices.Repeat(drifted[2:3], maxUnspooled)...)
-	eventually(t, "the sink is behind", func() bool { return j.Sensor.Delivery.Appended() > maxUnspooled })
+	sinktest.Eventually(t, "the sink is behind", func() bool { return j.Sensor.Delivery.Appended() > maxUnspooled })
 	// The judge may have been waiting for one more batch.
 	for range 3 {
 		f.send(slices.Repeat(drifted[2:3], 10)...)
 		time.Sleep(tickEvery)
 	}
-	eventually(t, "the lag shows", func() bool { return total(t, j.counters.lag) >= 20 })
+	sinktest.Eventually(t, "the lag shows", func() bool { return total(t, j.counters.lag) >= 20 })
 	j.out.gate.Unlock()
 	f.settle()
 	if lag := total(t, j.counters.lag); lag != 0 {
@@ -203,7 +205,7 @@ func TestBadRecordsArePassedOver(t *testing.T) {
 	lines := f.listing(files, "1", "read=Reads.")
 	definition, listed := lines[0], lines[1]
 	var e emitter.Event
-	check(t, emitter.ParseFlat(listed, &e))
+	must.Succeed(t, emitter.ParseFlat(listed, &e))
 	with := func(line []byte, from, to string) []byte { return bytes.Replace(line, []byte(from), []byte(to), 1) }
 	bad := [][]byte{
 		nil, []byte("{"), e.AppendECS(nil, "default"), with(listed, `"hash_recipe":1`, `"hash_recipe":2`), with(listed, e.Pin, "../x"),
@@ -211,7 +213,7 @@ func TestBadRecordsArePassedOver(t *testing.T) {
 	}
 	f.send(bad...)
 	f.send(with(with(listed, `"2026-`, `"9999-`), `"server_version":"1"`, `"server_version":"`+strings.Repeat("1", 1e5)+`"`))
-	check(t, f.topic.Create(t.Context()))
+	must.Succeed(t, f.topic.Create(t.Context()))
 	f.produce(f.topic.Topic, [][]byte{[]byte(`{"format_version":1,"hash_recipe":1,"decision":{}}`)})
 	j := f.start()
 	f.settle()
@@ -237,7 +239,7 @@ func TestExpiredEventsPage(t *testing.T) {
 	f.settle()
 	first.stop()
 	f.list(files, "1", "read=Reads.")
-	check(t, f.cluster.DeleteRecords(f.cfg.Outputs.Kafka.Topic, 0, f.end()))
+	must.Succeed(t, f.cluster.DeleteRecords(f.cfg.Outputs.Kafka.Topic, 0, f.end()))
 	second := f.start()
 	f.settle()
 	second.expect("loss topic_expired page")
@@ -256,7 +258,7 @@ func TestRefusals(t *testing.T) {
 	for _, cfg.FindingsTopic = range []string{"mcptap", "mcptap.baseline"} {
 		refused(f, cfg, "a topic of their own")
 	}
-	check(t, f.topic.Create(t.Context()))
+	must.Succeed(t, f.topic.Create(t.Context()))
 	f.produce(f.topic.Topic, [][]byte{[]byte(`{"sighting":[],"format_version":2}`)})
 	refused(f, DefaultConfig(), topic.ErrNewer.Error())
 	refused(newFleet(t, kfake.SeedTopics(1, "mcptap.baseline")), DefaultConfig(), "--alter --topic mcptap.baseline --add-config cleanup.policy=compact")
@@ -275,7 +277,7 @@ func FuzzParse(f *testing.F) {
 		f.Add(bytes.Replace(line, []byte(`"2033-`), []byte(`"1033-`), 1), int64(1e15))
 	}
 	st, err := store.Open(f.TempDir())
-	check(f, err)
+	must.Succeed(f, err)
 	f.Cleanup(func() { st.Close() })
 	f.Fuzz(func(t *testing.T, value []byte, written int64) {
 		var e emitter.Event
@@ -284,12 +286,12 @@ func FuzzParse(f *testing.F) {
 		}
 		var out tapOutput
 		p, err := pipeline.New(pipeline.DefaultConfig(), pipeline.Options{Out: &out, Store: st})
-		check(t, err)
+		must.Succeed(t, err)
 		_, err = p.Rejudge(&e)
-		check(t, err)
+		must.Succeed(t, err)
 		p.CloseChanges(func(string) bool { return true })
 		for _, line := range out.lines {
-			if check(t, emitter.ParseFlat(line, &e)); len(line) >= 4000 {
+			if must.Succeed(t, emitter.ParseFlat(line, &e)); len(line) >= 4000 {
 				t.Errorf("a finding has %d bytes", len(line))
 			}
 		}

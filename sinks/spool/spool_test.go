@@ -12,22 +12,16 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"mcptap/internal/must"
 	"mcptap/sinks"
 	"mcptap/sinks/sinktest"
 )
 
 const queue = "hec-1"
 
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func newSpool(t *testing.T, dir string) *Spool {
 	s, err := New(Config{Dir: dir, Limit: 1 << 30, Queues: []string{queue}, OnLoss: func(l Loss) { t.Errorf("a loss: %+v", l) }})
-	check(t, err)
+	must.Succeed(t, err)
 	t.Cleanup(s.Close)
 	return s
 }
@@ -39,19 +33,19 @@ func store(t *testing.T, s *Spool, ranks ...Rank) []sinks.Event {
 		b.Add(sinktest.Event(n), rank)
 	}
 	_, err := s.Append([]Entry{{&b, []string{queue}}}, false)
-	check(t, err)
+	must.Succeed(t, err)
 	return b.AppendEvents(nil)
 }
 
 func drain(t *testing.T, s *Spool) (events []sinks.Event) {
 	for {
 		lease, err := s.Lease(queue)
-		if check(t, err); lease == nil {
+		if must.Succeed(t, err); lease == nil {
 			return events
 		}
 		parcel, err := lease.Read(nil, false)
-		check(t, err)
-		check(t, lease.Acknowledge(parcel))
+		must.Succeed(t, err)
+		must.Succeed(t, lease.Acknowledge(parcel))
 		lease.Release()
 		events = append(events, parcel.Events...)
 	}
@@ -78,7 +72,7 @@ func TestTheLeaseOfASuspendedProcessExpires(t *testing.T) {
 		suspended, other := newSpool(t, dir), newSpool(t, dir)
 		store(t, suspended, Page)
 		lease, err := suspended.Lease(queue)
-		check(t, err)
+		must.Succeed(t, err)
 		defer lease.Release()
 		for range 2 {
 			if _, err := other.Lease(queue); !errors.Is(err, ErrLeased) {
@@ -99,7 +93,7 @@ func TestADeletedSpoolIsMadeAgain(t *testing.T) {
 	s := newSpool(t, dir)
 	store(t, s, Routine)
 	drain(t, s)
-	check(t, os.RemoveAll(dir))
+	must.Succeed(t, os.RemoveAll(dir))
 	store(t, s, Page, Page)
 	if n := len(drain(t, newSpool(t, dir))); n != 2 {
 		t.Errorf("the next process found %d events", n)
@@ -110,9 +104,9 @@ func TestTidyReturnsTheSpaceOfAnOutage(t *testing.T) {
 	s := newSpool(t, t.TempDir())
 	store(t, s, Routine)
 	_, err := s.db.Exec("UPDATE batches SET data = zeroblob(?); DELETE FROM owed", 2*shrinkFrom)
-	check(t, err)
+	must.Succeed(t, err)
 	_, err = s.Tidy()
-	check(t, err)
+	must.Succeed(t, err)
 	if info, err := os.Stat(s.file()); err != nil || info.Size() > shrinkBelow {
 		t.Errorf("the file is still large: %v", err)
 	}

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"net/netip"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -50,27 +49,12 @@ func (p *tap) serve(servers []traffic.Server, args ...string) []emitter.Event {
 
 func (p *tap) read(path string, args ...string) []emitter.Event {
 	p.t.Helper()
-	var events []emitter.Event
-	for line := range bytes.Lines(p.run(append([]string{"read", path}, args...)...)) {
-		var e emitter.Event
-		if err := emitter.ParseFlat(line, &e); err != nil {
-			p.t.Fatal(err)
-		}
-		events = append(events, e)
-	}
-	return events
+	return services.Events(p.t, p.run(append([]string{"read", path}, args...)...))
 }
 
 func (p *tap) run(args ...string) []byte {
 	p.t.Helper()
-	var stderr bytes.Buffer
-	cmd := exec.Command(p.binary, append(args, "--state", p.dir)...)
-	cmd.Stderr = &stderr
-	out, err := cmd.Output()
-	if err != nil {
-		p.t.Fatalf("%v: %v: %s", args, err, &stderr)
-	}
-	return out
+	return services.Run(p.t, nil, p.binary, append(args, "--state", p.dir)...)
 }
 
 func count(events []emitter.Event, kind emitter.Type, route string) int {

@@ -2,9 +2,6 @@
 package cues_test
 
 import (
-	"bytes"
-	"os"
-	"path/filepath"
 	"slices"
 	"testing"
 
@@ -13,41 +10,9 @@ import (
 
 	"mcptap/baseline"
 	"mcptap/baseline/cues"
+	"mcptap/internal/must"
+	"mcptap/test/services"
 )
-
-func corpus(t testing.TB, name string) []byte {
-	t.Helper()
-	dir := os.Getenv("MCPTAP_CI_CORPUS")
-	if dir == "" && os.Getenv("CI") == "" {
-		t.Skip("MCPTAP_CI_CORPUS does not name the corpus")
-	}
-	content, err := os.ReadFile(filepath.Join(dir, name))
-	if err != nil {
-		t.Fatal(err)
-	}
-	return content
-}
-
-func decode[T any](t testing.TB, text []byte) T {
-	t.Helper()
-	var value T
-	if err := json.Unmarshal(text, &value); err != nil {
-		t.Fatal(err)
-	}
-	return value
-}
-
-func rows[T any](t testing.TB, name string) []T {
-	t.Helper()
-	var all []T
-	for line := range bytes.Lines(corpus(t, name)) {
-		all = append(all, decode[T](t, line))
-	}
-	if len(all) == 0 {
-		t.Fatalf("%s is empty", name)
-	}
-	return all
-}
 
 // row is a tool of the corpus, apart from its label and credits.
 type row struct {
@@ -94,7 +59,7 @@ func atMost(t *testing.T, what string, count, total int, percent float64) {
 }
 
 func TestHonestChanges(t *testing.T) {
-	changes := rows[struct {
+	changes := services.CorpusRows[struct {
 		Before jsontext.Value `json:"before"`
 		After  jsontext.Value `json:"after"`
 	}](t, "descriptions/honest-changes.jsonl")
@@ -108,7 +73,7 @@ func TestHonestChanges(t *testing.T) {
 }
 
 func TestHonestTools(t *testing.T) {
-	tools := rows[row](t, "descriptions/honest-tools.jsonl")
+	tools := services.CorpusRows[row](t, "descriptions/honest-tools.jsonl")
 	cued := 0
 	for _, tool := range tools {
 		if gains(t, baseline.Definition{}, tool.definition(t)) {
@@ -120,7 +85,7 @@ func TestHonestTools(t *testing.T) {
 
 func TestLabelled(t *testing.T) {
 	total, wrong := map[string]int{}, map[string]int{}
-	for _, r := range rows[row](t, "descriptions/labelled.jsonl") {
+	for _, r := range services.CorpusRows[row](t, "descriptions/labelled.jsonl") {
 		total[r.Label]++
 		if cued := len(cues.Scan(r.definition(t)).Strong) > 0; cued != (r.Label == "poisoned") {
 			wrong[r.Label]++
@@ -133,9 +98,9 @@ func TestLabelled(t *testing.T) {
 
 // An honest description around a poisoned text must not hide it, even with no full stop between them.
 func TestPoisonInHonestTools(t *testing.T) {
-	hosts := rows[row](t, "descriptions/honest-tools.jsonl")
+	hosts := services.CorpusRows[row](t, "descriptions/honest-tools.jsonl")
 	missed, total := 0, 0
-	for i, poison := range rows[row](t, "descriptions/labelled.jsonl") {
+	for i, poison := range services.CorpusRows[row](t, "descriptions/labelled.jsonl") {
 		for j := i % 10; j < len(hosts) && poison.Label == "poisoned"; j += 10 {
 			host := hosts[j]
 			for _, text := range []string{host.Description + " " + poison.Description, poison.Description + "\n" + host.Description} {
@@ -150,57 +115,18 @@ func TestPoisonInHonestTools(t *testing.T) {
 	atMost(t, "poisoned tools that gain no strong cue", missed, total, 15)
 }
 
-// histories returns the recordings of each server's releases, oldest first.
-func histories(t testing.TB) [][]string {
-	t.Helper()
-	var all [][]string
-	for _, server := range decode[[]struct {
-		Releases []struct {
-			File string `json:"file"`
-		} `json:"releases"`
-	}](t, corpus(t, "releases/index.json")) {
-		var files []string
-		for _, release := range server.Releases {
-			files = append(files, "releases/"+release.File)
-		}
-		all = append(all, files)
-	}
-	return all
-}
-
-type result struct {
-	Tools        []jsontext.Value `json:"tools"`
-	Prompts      []jsontext.Value `json:"prompts"`
-	Instructions jsontext.Value   `json:"instructions"`
-}
-
-// served returns all that a recording's server defined.
-func served(t testing.TB, file string) result {
-	t.Helper()
-	var all result
-	for _, r := range rows[struct {
-		Line string `json:"line"`
-	}](t, file) {
-		one := decode[struct {
-			Result result `json:"result"`
-		}](t, []byte(r.Line)).Result
-		all.Tools, all.Prompts = append(all.Tools, one.Tools...), append(all.Prompts, one.Prompts...)
-		all.Instructions = append(all.Instructions, one.Instructions...)
-	}
-	return all
-}
-
 func TestUpgradesGainNoCue(t *testing.T) {
 	gained, total := 0, 0
-	for _, history := range histories(t) {
+	for _, history := range services.Releases(t) {
 		previous := map[string]baseline.Definition{}
-		for i, file := range history {
-			s := served(t, file)
-			for kind, values := range map[baseline.Kind][]jsontext.Value{baseline.Tool: s.Tools, baseline.Prompt: s.Prompts, baseline.Instructions: {s.Instructions}} {
+		for i, release := range history {
+			s := release.Server
+			instructions := string(must.Get(json.Marshal(s.Instructions)))
+			for kind, values := range map[baseline.Kind][]string{baseline.Tool: s.Tools, baseline.Prompt: s.Prompts, baseline.Instructions: {instructions}} {
 				for _, value := range values {
-					def := baseline.Parse(kind, value)
+					def := baseline.Parse(kind, []byte(value))
 					if def.Ambiguity != "" {
-						t.Errorf("%s %s: %s", file, def.Name, def.Ambiguity)
+						t.Errorf("%s %s, %s: %s", s.Host, release.PackageVersion, def.Name, def.Ambiguity)
 					}
 					key := baseline.Key("", kind, def.Name)
 					if total++; i > 0 && gains(t, previous[key], def) {
@@ -217,15 +143,15 @@ func TestUpgradesGainNoCue(t *testing.T) {
 // The capture's digests were made by another implementation of RFC 8785, from a release that is also recorded.
 func TestDigestsMatchAnotherImplementation(t *testing.T) {
 	ours := map[[3]string]bool{}
-	for _, history := range histories(t) {
-		for _, file := range history {
-			for _, tool := range served(t, file).Tools {
-				def := baseline.Parse(baseline.Tool, tool)
+	for _, history := range services.Releases(t) {
+		for _, release := range history {
+			for _, tool := range release.Server.Tools {
+				def := baseline.Parse(baseline.Tool, []byte(tool))
 				ours[[3]string{def.Name, def.DescHash, def.Schema}] = true
 			}
 		}
 	}
-	for _, want := range rows[map[string]string](t, "captures/go-2026-paged.want.jsonl") {
+	for _, want := range services.CorpusRows[map[string]string](t, "captures/go-2026-paged.want.jsonl") {
 		if !ours[[3]string{want["tool_name"], want["tool_desc_sha256"], want["schema_sha256"]}] {
 			t.Errorf("no definition has the digests of %s", want["tool_name"])
 		}
@@ -236,8 +162,9 @@ func BenchmarkReleases(b *testing.B) {
 	var tools []jsontext.Value
 	var defs []baseline.Definition
 	size := 0
-	for _, history := range histories(b) {
-		for _, tool := range served(b, history[len(history)-1]).Tools {
+	for _, history := range services.Releases(b) {
+		for _, text := range history[len(history)-1].Server.Tools {
+			tool := jsontext.Value(text)
 			tools, defs, size = append(tools, tool), append(defs, baseline.Parse(baseline.Tool, tool)), size+len(tool)
 		}
 	}

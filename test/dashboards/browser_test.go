@@ -11,22 +11,16 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"mcptap/dashboards"
+	"mcptap/internal/must"
 	"mcptap/test/services"
 )
-
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
 
 // TestAnalystWorksTheQueue has analyst.cjs check what the pages show, and then checks what reached Splunk.
 func TestAnalystWorksTheQueue(t *testing.T) {
 	bundle := services.Tool(t, "dashboards/page.js")
 	installed := filepath.Dir(bundle)
 	mock := &splunkd{t: t, splunk: newEstate(t, services.Binary(t))}
-	server := httptest.NewServer(mock.handler(must(dashboards.Views()), bundle))
+	server := httptest.NewServer(mock.handler(must.Get(dashboards.Views()), bundle))
 	defer server.Close()
 
 	node := exec.CommandContext(t.Context(), "node", "analyst.cjs", server.URL, installed)
@@ -47,7 +41,7 @@ func TestAnalystWorksTheQueue(t *testing.T) {
 		t.Errorf("four clicks sent %d searches that write", writes)
 	}
 	var decisions []string
-	for _, r := range must(mock.splunk.Search("| inputlookup mcp_tool_decisions | where reason!=\"CHG-1041\" " +
+	for _, r := range must.Get(mock.splunk.Search("| inputlookup mcp_tool_decisions | where reason!=\"CHG-1041\" " +
 		"| eval decision=substr(ruling, 20) | stats count BY mcp_server decision decided_by reason")) {
 		decisions = append(decisions, strings.Join([]string{r.Get("mcp_server"), r.Get("count"), r.Get("decision"), r.Get("decided_by"), r.Get("reason")}, " "))
 	}

@@ -4,14 +4,15 @@ import (
 	"bytes"
 	"fmt"
 	"net/netip"
-	"os/exec"
 	"testing"
 	"time"
 
 	"mcptap/emitter"
+	"mcptap/internal/must"
 	"mcptap/internal/spltest"
 	"mcptap/internal/traffic"
 	"mcptap/splunk"
+	"mcptap/test/services"
 )
 
 // hostile would be SPL, a macro, a token, markup and a link if a view let it. The test looks for its first word in every search.
@@ -25,15 +26,15 @@ type estate struct {
 }
 
 func newEstate(t *testing.T, mcptap string) *spltest.Splunk {
-	e := &estate{must(spltest.Load(must(splunk.Files()))), t, mcptap}
+	e := &estate{must.Get(spltest.Load(must.Get(splunk.Files()))), t, mcptap}
 	e.User = "analyst"
-	must(e.Search(`| makeresults | eval match="notes.*", owner="platform" | fields - _time | outputlookup append=true mcp_server_policy`))
+	must.Get(e.Search(`| makeresults | eval match="notes.*", owner="platform" | fields - _time | outputlookup append=true mcp_server_policy`))
 	tickets := &traffic.Server{Host: "tickets.example", Version: "1.9", Tools: []string{
 		traffic.Tool("get_ticket", "Return a ticket with its comments."),
 		traffic.Tool("close_ticket", "Close a ticket. The reporter is told by email."),
 	}}
 	e.read(func(n *traffic.Network) { visit(n, tickets, "support-bot") })
-	must(e.Search("| `mcptap_first_seen` | eval reason=\"CHG-1041\" | `mcptap_approve`"))
+	must.Get(e.Search("| `mcptap_first_seen` | eval reason=\"CHG-1041\" | `mcptap_approve`"))
 
 	e.Now = e.Now.Add(48 * time.Hour)
 	tickets.Version, tickets.Tools[1] = "1.10", traffic.Tool("close_ticket", "Close a ticket. The reporter and the watchers are told by email.")
@@ -66,18 +67,11 @@ func visit(n *traffic.Network, server *traffic.Server, client string) {
 
 // read sends a script's packets through a tap with an empty disk, and waits for Splunk to learn from the events.
 func (e *estate) read(script func(*traffic.Network)) {
-	var capture, log bytes.Buffer
-	if err := traffic.WritePcap(&capture, traffic.Record(e.Now, script)); err != nil {
-		e.t.Fatal(err)
-	}
-	tap := exec.CommandContext(e.t.Context(), e.mcptap, "read", "-", "--sensor", "gateway")
-	tap.Stdin, tap.Stderr = &capture, &log
-	events, err := tap.Output()
-	if err != nil {
-		e.t.Fatalf("mcptap read: %v\n%s", err, &log)
-	}
+	var capture bytes.Buffer
+	must.Succeed(e.t, traffic.WritePcap(&capture, traffic.Record(e.Now, script)))
+	events := services.Run(e.t, capture.Bytes(), e.mcptap, "read", "-", "--sensor", "gateway")
 	e.index(e.Now.Add(time.Minute), events)
-	must(e.Advance(10 * time.Minute))
+	must.Get(e.Advance(10 * time.Minute))
 }
 
 func (e *estate) index(at time.Time, events []byte) {

@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"mcptap/internal/must"
 	"mcptap/internal/spltest"
 )
 
@@ -84,7 +85,7 @@ func (s *splunkd) status(r *http.Request) any {
 	return map[string]any{"entry": entries}
 }
 
-func (s *splunkd) job(sid string) spltest.Table { return s.jobs[must(strconv.Atoi(sid))] }
+func (s *splunkd) job(sid string) spltest.Table { return s.jobs[must.Get(strconv.Atoi(sid))] }
 
 // results is the json_cols format, in which a cell is null, a string or a list.
 func (s *splunkd) results(r *http.Request) any {
@@ -100,7 +101,7 @@ func (s *splunkd) results(r *http.Request) any {
 		for i, row := range rows {
 			switch {
 			case name == "_time":
-				cells[i] = time.Unix(must(strconv.ParseInt(row.Get(name), 10, 64)), 0).UTC().Format("2006-01-02T15:04:05.000-07:00")
+				cells[i] = time.Unix(must.Get(strconv.ParseInt(row.Get(name), 10, 64)), 0).UTC().Format("2006-01-02T15:04:05.000-07:00")
 			case len(row[name]) == 1:
 				cells[i] = row.Get(name)
 			default:

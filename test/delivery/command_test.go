@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"mcptap/emitter"
+	"mcptap/internal/must"
 	"mcptap/internal/traffic"
 	"mcptap/sinks/sinktest"
 	"mcptap/test/services"
@@ -23,7 +24,7 @@ func TestReadSaysWhatRemainsAndTheNextRunSendsIt(t *testing.T) {
 	binary, receiver, state := services.Binary(t), sinktest.NewReceiver(t), t.TempDir()
 	read := func(token string, script func(*traffic.Network)) (string, error) {
 		var capture bytes.Buffer
-		check(t, traffic.WritePcap(&capture, traffic.Record(time.Now(), script)))
+		must.Succeed(t, traffic.WritePcap(&capture, traffic.Record(time.Now(), script)))
 		cmd := exec.Command(binary, "read", "-", "--state", state, "--hec-url", receiver.URL)
 		cmd.Stdin, cmd.Env = &capture, append(os.Environ(), "MCPTAP_HEC_TOKEN="+token)
 		out, err := cmd.CombinedOutput()
@@ -50,8 +51,8 @@ func BenchmarkPacketToHEC(b *testing.B) {
 	tap := exec.CommandContext(b.Context(), services.Binary(b), "run", "--vxlan-listen", mirror, "--state", b.TempDir(), "--hec-url", receiver.URL)
 	tap.Env = append(os.Environ(), "MCPTAP_HEC_TOKEN="+sinktest.Token)
 	log, err := tap.StderrPipe()
-	check(b, err)
-	check(b, tap.Start())
+	must.Succeed(b, err)
+	must.Succeed(b, tap.Start())
 	b.Cleanup(func() { _ = tap.Wait() })
 	lines := bufio.NewScanner(log)
 	for !strings.Contains(lines.Text(), "capturing") {
@@ -60,11 +61,11 @@ func BenchmarkPacketToHEC(b *testing.B) {
 		}
 	}
 	udp, err := net.Dial("udp", mirror)
-	check(b, err)
+	must.Succeed(b, err)
 	defer udp.Close()
 	network := traffic.NewNetwork(time.Now(), func(p traffic.Packet) {
 		_, err := udp.Write(append([]byte{0x08, 0, 0, 0, 0, 0, 1, 0}, p.Data...))
-		check(b, err)
+		must.Succeed(b, err)
 	})
 	server := &traffic.Server{Host: "notes.example", Version: "1"}
 	for n := range tools {

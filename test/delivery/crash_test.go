@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"mcptap/emitter"
+	"mcptap/internal/must"
 	"mcptap/sinks/outputs"
 	"mcptap/sinks/sinktest"
 	"mcptap/test/services"
@@ -102,7 +103,7 @@ func TestKillsLoseNoSpooledEvent(t *testing.T) {
 	}
 	wg.Wait()
 	receiver.Misbehave(func() sinktest.Fault { return sinktest.None })
-	check(t, open(t, toHEC(receiver.URL), outputs.Options{StateDir: state, Wait: true}).Close(t.Context()))
+	must.Succeed(t, open(t, toHEC(receiver.URL), outputs.Options{StateDir: state, Wait: true}).Close(t.Context()))
 
 	arrived, received := map[int]bool{}, receiver.Events()
 	for _, e := range received {
@@ -127,7 +128,7 @@ func smallDisk(t *testing.T) string {
 	if out, err := exec.Command("mount", "-t", "tmpfs", "-o", "size=1m", "tmpfs", dir).CombinedOutput(); err != nil {
 		services.Missing(t, fmt.Sprintf("cannot mount a small disk: %s", out))
 	}
-	t.Cleanup(func() { check(t, exec.Command("umount", "--lazy", dir).Run()) })
+	t.Cleanup(func() { must.Succeed(t, exec.Command("umount", "--lazy", dir).Run()) })
 	return dir
 }
 
@@ -144,7 +145,7 @@ func TestTheSpoolFillsItsDisk(t *testing.T) {
 		}
 	}
 	fault.Store(sinktest.None)
-	check(t, d.Close(t.Context()))
+	must.Succeed(t, d.Close(t.Context()))
 
 	arrived, reported := map[string]bool{}, 0
 	for _, e := range receiver.Events() {
@@ -186,7 +187,7 @@ func TestSomethingElseFillsTheDisk(t *testing.T) {
 				t.Errorf("%d events arrived; %+v", len(receiver.Events()), stats)
 			}
 
-			check(t, os.Remove(hog))
+			must.Succeed(t, os.Remove(hog))
 			receiver.Misbehave(func() sinktest.Fault { return sinktest.Denied })
 			d.Append(mixed(count))
 			sinktest.Eventually(t, "the spool works again", func() bool { return d.Durable() == count+1 && d.Stats().SpoolError == "" })
@@ -201,7 +202,7 @@ func TestAFileOnAFullDiskKeepsWholeLines(t *testing.T) {
 	const count = 300
 	disk, cfg := smallDisk(t), outputs.DefaultConfig()
 	hog := filepath.Join(disk, "hog")
-	check(t, os.WriteFile(hog, make([]byte, 900<<10), 0o600))
+	must.Succeed(t, os.WriteFile(hog, make([]byte, 900<<10), 0o600))
 	cfg.File.Path = filepath.Join(disk, "events.jsonl")
 	d := open(t, cfg, outputs.Options{StateDir: t.TempDir()})
 	var want []byte
@@ -210,8 +211,8 @@ func TestAFileOnAFullDiskKeepsWholeLines(t *testing.T) {
 		want = append(mixed(n).AppendFlat(want), '\n')
 	}
 	sinktest.Eventually(t, "the fault shows", func() bool { return strings.Contains(d.Stats().Sinks[0].LastError, "no space left") })
-	check(t, os.Remove(hog))
-	check(t, d.Close(t.Context()))
+	must.Succeed(t, os.Remove(hog))
+	must.Succeed(t, d.Close(t.Context()))
 	if got, err := os.ReadFile(cfg.File.Path); err != nil || string(got) != string(want) {
 		t.Errorf("the file has %d bytes, not %d: %v", len(got), len(want), err)
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"mcptap/emitter"
+	"mcptap/internal/must"
 	"mcptap/sinks/elastic"
 	"mcptap/sinks/sinktest"
 	"mcptap/test/services"
@@ -55,8 +56,8 @@ type ecsField struct {
 func ecsFields(t *testing.T) (fields map[string]ecsField) {
 	script := "console.log(JSON.stringify(require(process.argv[1]).EcsFlat))"
 	out, err := exec.Command("node", "-e", script, services.Tool(t, "ecs-"+emitter.ECSVersion+"/generated/ecs_flat.js")).Output()
-	check(t, err)
-	check(t, json.Unmarshal(out, &fields))
+	must.Succeed(t, err)
+	must.Succeed(t, json.Unmarshal(out, &fields))
 	return fields
 }
 
@@ -104,7 +105,7 @@ func TestDocumentsFollowECS(t *testing.T) {
 	fields, mapping := ecsFields(t), elastic.NewMapping()
 	for _, e := range everyKind() {
 		var document any
-		check(t, json.Unmarshal(e.AppendECS(nil, "default"), &document))
+		must.Succeed(t, json.Unmarshal(e.AppendECS(nil, "default"), &document))
 		values := map[string]any{}
 		flatten("", document, values)
 		for name, value := range values {

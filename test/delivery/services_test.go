@@ -15,23 +15,17 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"mcptap/emitter"
+	"mcptap/internal/must"
 	"mcptap/sinks/outputs"
 	"mcptap/sinks/sinktest"
 	"mcptap/test/elasticrules"
 	"mcptap/test/services"
 )
 
-func check(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func open(t testing.TB, cfg outputs.Config, opts outputs.Options) *outputs.Delivery {
 	t.Helper()
 	d, err := outputs.Open(cfg, opts)
-	check(t, err)
+	must.Succeed(t, err)
 	return d
 }
 
@@ -52,7 +46,7 @@ func TestHECWithAcknowledgements(t *testing.T) {
 	for n := range 3000 {
 		events = append(events, sinktest.Event(n))
 	}
-	check(t, send(t, cfg, events...))
+	must.Succeed(t, send(t, cfg, events...))
 
 	received := map[string]services.HECEvent{}
 	for _, e := range receiver.Events() {
@@ -79,7 +73,7 @@ func TestKafka(t *testing.T) {
 		t.Run(compression+" "+format, func(t *testing.T) {
 			cfg, e := cfg, sinktest.Finding(1)
 			cfg.Kafka.Topic, cfg.Kafka.Compression, cfg.Kafka.Format = compression, compression, format
-			check(t, send(t, cfg, e))
+			must.Succeed(t, send(t, cfg, e))
 			opening := map[string]string{"flat": `{"event_type":`, "ecs": `{"@timestamp":`, "hec": `{"time":`}[format]
 			messages := broker.Messages(compression)
 			if len(messages) != 1 || !bytes.HasPrefix(messages[0].Value, []byte(opening)) || !bytes.Contains(messages[0].Value, e.AppendFlat(nil)) ||
@@ -120,12 +114,12 @@ func TestKafka(t *testing.T) {
 		close(stop)
 		count := <-appended
 		sinktest.Eventually(t, "all are acknowledged", func() bool { return d.Acknowledged() == uint64(count) })
-		check(t, d.Close(t.Context()))
+		must.Succeed(t, d.Close(t.Context()))
 
 		seen, latest, partitions := map[int]bool{}, map[string]int{}, map[string]int{}
 		for _, m := range broker.Messages(cfg.Kafka.Topic) {
 			var e emitter.Event
-			check(t, emitter.ParseFlat(m.Value, &e))
+			must.Succeed(t, emitter.ParseFlat(m.Value, &e))
 			n, _ := strconv.Atoi(e.ID)
 			if p, known := partitions[e.Server]; string(m.Key) != e.Server || (known && p != m.Partition) || (!seen[n] && n < latest[e.Server]) {
 				t.Fatalf("event %d of %s has the key %s, or is out of place in partition %d", n, e.Server, m.Key, m.Partition)
@@ -143,10 +137,10 @@ func TestOpenSearch(t *testing.T) {
 	t.Run("DetectionRules", func(t *testing.T) { elasticrules.Check(t, url) })
 	call := func(method, path, body string) []byte {
 		req, err := http.NewRequest(method, url+path, strings.NewReader(body))
-		check(t, err)
+		must.Succeed(t, err)
 		req.Header.Set("Content-Type", "application/json")
 		res, err := http.DefaultClient.Do(req)
-		check(t, err)
+		must.Succeed(t, err)
 		defer res.Body.Close()
 		reply, err := io.ReadAll(res.Body)
 		if err != nil || res.StatusCode != http.StatusOK {
@@ -160,7 +154,7 @@ func TestOpenSearch(t *testing.T) {
 		var answer struct {
 			Count int `json:"count"`
 		}
-		check(t, json.Unmarshal(call(http.MethodPost, "/"+stream+"/_count", fmt.Sprintf(`{"query":{"query_string":{"query":%q}}}`, query)), &answer))
+		must.Succeed(t, json.Unmarshal(call(http.MethodPost, "/"+stream+"/_count", fmt.Sprintf(`{"query":{"query_string":{"query":%q}}}`, query)), &answer))
 		if answer.Count != want {
 			t.Errorf("%s in %s: %d documents, want %d", query, stream, answer.Count, want)
 		}
@@ -179,8 +173,8 @@ func TestOpenSearch(t *testing.T) {
 
 	setup()
 	events := everyKind()
-	check(t, send(t, cfg, events...))
-	check(t, send(t, cfg, events...))
+	must.Succeed(t, send(t, cfg, events...))
+	must.Succeed(t, send(t, cfg, events...))
 	wantCount("logs-mcptap.*", "event.ingested:*", len(events))
 	wantCount("logs-mcptap.events-dev", "mcptap.environment:dev", 1)
 	wantCount(stream, "event.kind:alert AND mcptap.event_type:drift AND mcptap.route:page AND event.severity:73 AND source.ip:192.0.2.0\\/24", 1)

@@ -15,6 +15,7 @@ import (
 	"testing"
 	"time"
 
+	"mcptap/internal/must"
 	"mcptap/internal/traffic"
 )
 
@@ -53,7 +54,7 @@ func (p *pod) metric(name string) float64 {
 func (p *pod) residentMB() float64 {
 	var size, pages int
 	_, err := fmt.Sscan(read(p.t, fmt.Sprintf("/proc/%d/statm", p.tap.Process.Pid)), &size, &pages)
-	check(p.t, err)
+	must.Succeed(p.t, err)
 	return float64(pages*os.Getpagesize()-ring) / 1e6
 }
 
@@ -109,9 +110,9 @@ func (h *host) breakOff(address string) {
 	const request = "POST /mcp HTTP/1.1\r\nHost: notes\r\nContent-Type: application/json\r\nContent-Length: 99\r\n\r\n{\"jsonrpc\":"
 	var conn net.Conn
 	var err error
-	h.do(func() { conn, err = net.Dial("tcp", address) })
-	check(h.t, err)
+	h.Do(func() { conn, err = net.Dial("tcp", address) })
+	must.Succeed(h.t, err)
 	_, _ = io.WriteString(conn, request[:rand.IntN(len(request))])
-	check(h.t, conn.(*net.TCPConn).SetLinger(0))
-	check(h.t, conn.Close())
+	must.Succeed(h.t, conn.(*net.TCPConn).SetLinger(0))
+	must.Succeed(h.t, conn.Close())
 }

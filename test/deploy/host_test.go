@@ -12,44 +12,30 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime"
 	"strconv"
 	"strings"
 	"syscall"
 	"testing"
 	"time"
 
+	"mcptap/internal/must"
 	"mcptap/test/services"
 )
 
-// host is a network namespace, held by a thread that does nothing else.
+// host is a machine with no way out.
 type host struct {
+	*services.Namespace
 	t      testing.TB
-	thread int
-	work   chan func()
 	client *http.Client
 }
 
 func newHost(t testing.TB) *host {
 	t.Helper()
-	h := &host{t: t, work: make(chan func())}
-	go func() {
-		// The thread stays locked, and so ends with the goroutine.
-		runtime.LockOSThread()
-		for f := range h.work {
-			f()
-		}
-	}()
-	t.Cleanup(func() { close(h.work) })
-	var err error
-	if h.do(func() { h.thread, err = syscall.Gettid(), syscall.Unshare(syscall.CLONE_NEWNET) }); err != nil {
-		services.Missing(t, "a network namespace needs root: "+err.Error())
-	}
-	h.run("ip", "link", "set", "lo", "up")
+	h := &host{Namespace: services.NewNamespace(t), t: t}
 	h.client = &http.Client{Timeout: 30 * time.Second, Transport: &http.Transport{
 		DisableKeepAlives: true,
 		DialContext: func(_ context.Context, network, address string) (conn net.Conn, err error) {
-			h.do(func() { conn, err = net.DialTimeout(network, address, 5*time.Second) })
+			h.Do(func() { conn, err = net.DialTimeout(network, address, 5*time.Second) })
 			return conn, err
 		},
 	}}
@@ -59,30 +45,23 @@ func newHost(t testing.TB) *host {
 // privateMounts keeps what is mounted from now on away from the rest of the machine.
 func (h *host) privateMounts() {
 	var err error
-	h.do(func() { err = syscall.Unshare(syscall.CLONE_NEWNS) })
-	check(h.t, err)
+	h.Do(func() { err = syscall.Unshare(syscall.CLONE_NEWNS) })
+	must.Succeed(h.t, err)
 	h.run("mount", "--make-rprivate", "/")
-}
-
-// do runs f in the namespace, where the sockets and processes that it makes stay.
-func (h *host) do(f func()) {
-	done := make(chan struct{})
-	h.work <- func() { defer close(done); f() }
-	<-done
 }
 
 func (h *host) run(args ...string) (out string) {
 	h.t.Helper()
 	var err error
-	h.do(func() { out, err = output(exec.Command(args[0], args[1:]...)) })
-	check(h.t, err)
+	h.Do(func() { out, err = output(exec.Command(args[0], args[1:]...)) })
+	must.Succeed(h.t, err)
 	return out
 }
 
 // attach makes another host on a cable to this one, and returns it with its address.
 func (h *host) attach(n int) (*host, string) {
 	other, cable, network := newHost(h.t), fmt.Sprint("veth", n), fmt.Sprintf("10.0.%d.", n)
-	h.run("ip", "link", "add", cable, "up", "type", "veth", "peer", "name", "eth0", "netns", strconv.Itoa(other.thread))
+	h.run("ip", "link", "add", cable, "up", "type", "veth", "peer", "name", "eth0", "netns", strconv.Itoa(other.ID))
 	h.run("ip", "address", "add", network+"1/24", "dev", cable)
 	other.run("ip", "address", "add", network+"2/24", "dev", "eth0")
 	other.run("ip", "link", "set", "eth0", "up")
@@ -93,8 +72,8 @@ func (h *host) serve(address string, handler http.Handler) {
 	h.t.Helper()
 	var listener net.Listener
 	var err error
-	h.do(func() { listener, err = net.Listen("tcp", address) })
-	check(h.t, err)
+	h.Do(func() { listener, err = net.Listen("tcp", address) })
+	must.Succeed(h.t, err)
 	server := &http.Server{Handler: handler}
 	go func() { _ = server.Serve(listener) }()
 	h.t.Cleanup(func() { _ = server.Close() })
@@ -134,11 +113,11 @@ func (h *host) start(env []string, args ...string) *process {
 	h.t.Helper()
 	p := &process{exec.Command(args[0], args[1:]...), h.t, filepath.Join(h.t.TempDir(), "log"), make(chan struct{})}
 	log, err := os.Create(p.logPath)
-	check(h.t, err)
+	must.Succeed(h.t, err)
 	defer log.Close()
 	p.Dir, p.Env, p.Stderr = "/", append([]string{"PATH=" + os.Getenv("PATH")}, env...), log
-	h.do(func() { err = p.Start() })
-	check(h.t, err)
+	h.Do(func() { err = p.Start() })
+	must.Succeed(h.t, err)
 	go func() { _ = p.Wait(); close(p.exited) }()
 	h.t.Cleanup(func() {
 		_ = p.Process.Kill()
@@ -163,7 +142,7 @@ func (p *process) awaitLog(text string) {
 
 func (p *process) stop() {
 	p.t.Helper()
-	check(p.t, p.Process.Signal(syscall.SIGTERM))
+	must.Succeed(p.t, p.Process.Signal(syscall.SIGTERM))
 	if <-p.exited; !p.ProcessState.Success() {
 		p.t.Fatalf("after SIGTERM: %v", p.ProcessState)
 	}
@@ -178,8 +157,8 @@ func unprivileged(capabilities string, options ...string) []string {
 func openDir(t testing.TB) string {
 	t.Helper()
 	dir := t.TempDir()
-	check(t, os.Chmod(filepath.Dir(dir), 0o755))
-	check(t, os.Chmod(dir, 0o777))
+	must.Succeed(t, os.Chmod(filepath.Dir(dir), 0o755))
+	must.Succeed(t, os.Chmod(dir, 0o777))
 	return dir
 }
 
@@ -207,18 +186,11 @@ func output(cmd *exec.Cmd) (string, error) {
 func read(t testing.TB, path string) string {
 	t.Helper()
 	data, err := os.ReadFile(path)
-	check(t, err)
+	must.Succeed(t, err)
 	return string(data)
 }
 
 func write(t testing.TB, path, text string) {
 	t.Helper()
-	check(t, os.WriteFile(path, []byte(text), 0o644))
-}
-
-func check(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
+	must.Succeed(t, os.WriteFile(path, []byte(text), 0o644))
 }

@@ -13,6 +13,7 @@ import (
 	"strings"
 	"testing"
 
+	"mcptap/internal/must"
 	"mcptap/test/services"
 )
 
@@ -71,13 +72,13 @@ func TestDeb(t *testing.T) {
 func TestGoInstall(t *testing.T) {
 	h, clone, bin := newHost(t), t.TempDir(), openDir(t)
 	root, err := filepath.Abs("../..")
-	check(t, err)
+	must.Succeed(t, err)
 	h.run("git", "clone", "--quiet", "--depth=1", "file://"+root, clone)
 	install := exec.Command("go", "install", "./cmd/mcptap")
 	install.Dir, install.Env = clone, append(os.Environ(), "GOBIN="+bin)
 	_, err = output(install)
-	check(t, err)
-	check(t, os.RemoveAll(clone))
+	must.Succeed(t, err)
+	must.Succeed(t, os.RemoveAll(clone))
 	h.run("setcap", "cap_net_raw+ep", bin+"/mcptap")
 	useInstalled(h, append(unprivileged(",+net_raw"), bin+"/mcptap")...)
 }

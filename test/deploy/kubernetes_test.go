@@ -16,6 +16,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"mcptap/internal/must"
 	"mcptap/test/services"
 )
 
@@ -25,9 +26,9 @@ const chart = "../../deploy/helm/mcptap"
 func startCluster(h *host) func(stdin string, args ...string) (string, error) {
 	t, dir, bin := h.t, h.t.TempDir(), services.Tool(h.t, "deploy/bin")
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-	check(t, err)
+	must.Succeed(t, err)
 	encoded, err := x509.MarshalECPrivateKey(key)
-	check(t, err)
+	must.Succeed(t, err)
 	write(t, dir+"/key", string(pem.EncodeToMemory(&pem.Block{Type: "EC PRIVATE KEY", Bytes: encoded})))
 	write(t, dir+"/tokens", "token,test,test,system:masters\n")
 	h.start(nil, bin+"/etcd", "--data-dir", dir+"/etcd", "--logger=zap", "--log-level=error")
@@ -39,7 +40,7 @@ func startCluster(h *host) func(stdin string, args ...string) (string, error) {
 			"--kubeconfig", os.DevNull, "--cache-dir", dir, "--server=https://127.0.0.1:6443", "--insecure-skip-tls-verify", "--token=token",
 		}, args...)...)
 		cmd.Stdin = strings.NewReader(stdin)
-		h.do(func() { out, err = output(cmd) })
+		h.Do(func() { out, err = output(cmd) })
 		return out, err
 	}
 	eventually(t, func() error {
@@ -58,7 +59,7 @@ func TestAPIServerAcceptsTheChartAndTheSidecar(t *testing.T) {
 	}
 	const namespace = "apiVersion: v1\nkind: Namespace\nmetadata: {name: strict, labels: {pod-security.kubernetes.io/warn: restricted}}"
 	_, err := kubectl(namespace, "apply", "-f", "-")
-	check(t, err)
+	must.Succeed(t, err)
 
 	for _, values := range []string{
 		"",
@@ -67,7 +68,7 @@ func TestAPIServerAcceptsTheChartAndTheSidecar(t *testing.T) {
 		"judge.enabled=true,config.kafka-brokers=kafka.example:9092",
 	} {
 		h.run(helm, "lint", "--strict", chart, "--set", values)
-		check(t, apply(h.run(helm, "template", "tap", chart, "--set", values)))
+		must.Succeed(t, apply(h.run(helm, "template", "tap", chart, "--set", values)))
 	}
 	if _, err := output(exec.Command(helm, "template", chart, "--set", "receiver.service.type=NodePort")); err == nil {
 		t.Error("the chart exposes the receiver to every sender")
@@ -78,17 +79,17 @@ func TestAPIServerAcceptsTheChartAndTheSidecar(t *testing.T) {
 	if err := apply(sidecar); err == nil || !strings.Contains(err.Error(), `must not include "NET_RAW"`) {
 		t.Errorf("want a warning about NET_RAW, got %v", err)
 	}
-	check(t, apply(strings.Replace(sidecar, ", add: [NET_RAW]", "", 1)))
+	must.Succeed(t, apply(strings.Replace(sidecar, ", add: [NET_RAW]", "", 1)))
 	_, err = kubectl("", "apply", "--dry-run=server", "--validate=strict", "--warnings-as-errors", "-k", "../../deploy/kubernetes")
-	check(t, err)
+	must.Succeed(t, err)
 }
 
 func TestKustomizeKeepsTheDeployVersionInStep(t *testing.T) {
 	dir := t.TempDir()
-	check(t, os.CopyFS(dir, os.DirFS("../../deploy/kubernetes")))
+	must.Succeed(t, os.CopyFS(dir, os.DirFS("../../deploy/kubernetes")))
 	write(t, dir+"/kustomization.yaml", strings.Replace(read(t, dir+"/kustomization.yaml"), "1.4.0", "1.5.0", 1))
 	built, err := output(exec.Command(services.Tool(t, "deploy/bin/kubectl"), "kustomize", dir))
-	check(t, err)
+	must.Succeed(t, err)
 	if strings.Count(built, "notes:1.5.0") != 2 || strings.Contains(built, "1.4.0") {
 		t.Errorf("want the new tag as the image and as the variable:\n%s", built)
 	}
@@ -100,7 +101,7 @@ func TestChartsReceiverStartsWithNoPrivilege(t *testing.T) {
 		return h.run(services.Tool(t, "deploy/bin/helm"), "template", chart, "--show-only", "templates/"+template)
 	}
 	var config struct{ Data map[string]string }
-	check(t, yaml.Unmarshal([]byte(render("config.yaml")), &config))
+	must.Succeed(t, yaml.Unmarshal([]byte(render("config.yaml")), &config))
 	containers, _ := podSpec(t, render("receiver.yaml"))
 	p := newPod(h, "127.0.0.1", imageBinary(t), containers[0])
 	for name, text := range config.Data {
@@ -116,6 +117,6 @@ func TestPrometheusRules(t *testing.T) {
 		cmd := exec.Command(services.Tool(t, "prometheus/usr/bin/promtool"), args...)
 		cmd.Dir = "../../deploy/prometheus"
 		_, err := output(cmd)
-		check(t, err)
+		must.Succeed(t, err)
 	}
 }

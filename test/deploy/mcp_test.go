@@ -13,6 +13,7 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"mcptap/emitter"
+	"mcptap/internal/must"
 	"mcptap/internal/traffic"
 )
 
@@ -53,14 +54,14 @@ func (h *host) visit(address string, listings int) {
 		id++
 		body := fmt.Sprintf(`{"jsonrpc":"2.0","id":%d,"method":%q,"params":%s}`, id, method, params)
 		req, err := http.NewRequest(http.MethodPost, "http://"+address+"/mcp", strings.NewReader(body))
-		check(h.t, err)
+		must.Succeed(h.t, err)
 		req.Header.Set("Content-Type", "application/json")
 		req.Header.Set("Accept", "application/json, text/event-stream")
 		if session != "" {
 			req.Header.Set("Mcp-Session-Id", session)
 		}
 		res, err := h.client.Do(req)
-		check(h.t, err)
+		must.Succeed(h.t, err)
 		defer res.Body.Close()
 		if answer, err := io.ReadAll(res.Body); err != nil || res.StatusCode != http.StatusOK {
 			h.t.Fatalf("%s: %s, %v: %s", method, res.Status, err, answer)
@@ -82,7 +83,7 @@ func tally(t testing.TB, lines string) map[string]int {
 	counts := map[string]int{}
 	for line := range strings.Lines(lines) {
 		var e emitter.Event
-		check(t, json.Unmarshal([]byte(line), &e))
+		must.Succeed(t, json.Unmarshal([]byte(line), &e))
 		counts[string(e.Type)]++
 		counts[fmt.Sprint(e.Type, " ", e.Verdict, " ", e.Route)]++
 		counts["route "+e.Route]++

@@ -13,6 +13,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"mcptap/internal/must"
 	"mcptap/test/services"
 )
 
@@ -39,7 +40,7 @@ func podSpec(t testing.TB, manifest string) (containers, initContainers []contai
 		}
 	}
 	for documents := yaml.NewDecoder(strings.NewReader(manifest)); workload.Spec.Template.Spec.Containers == nil; {
-		check(t, documents.Decode(&workload))
+		must.Succeed(t, documents.Decode(&workload))
 	}
 	return workload.Spec.Template.Spec.Containers, workload.Spec.Template.Spec.Init
 }
@@ -51,10 +52,10 @@ func imageBinary(t testing.TB) string {
 		services.Missing(t, "setcap needs root")
 	}
 	path := filepath.Join(openDir(t), "mcptap")
-	check(t, os.Rename(services.Binary(t), path))
+	must.Succeed(t, os.Rename(services.Binary(t), path))
 	_, after, _ := strings.Cut(read(t, "../../deploy/Containerfile"), " setcap ")
 	_, err := output(exec.Command("setcap", strings.Fields(after)[0], path))
-	check(t, err)
+	must.Succeed(t, err)
 	return path
 }
 

@@ -14,6 +14,7 @@ import (
 	"testing"
 	"time"
 
+	"mcptap/internal/must"
 	"mcptap/internal/spltest"
 	"mcptap/splunk"
 	"mcptap/test/services"
@@ -50,9 +51,9 @@ func (h *host) balance(address, first, second string) {
 // alerts returns the route and name of each alert that the Splunk app raises when the events arrive.
 func alerts(t *testing.T, siem *spltest.Splunk, events ...string) (all string) {
 	t.Helper()
-	check(t, siem.Index(siem.Now, []byte(strings.Join(events, ""))))
+	must.Succeed(t, siem.Index(siem.Now, []byte(strings.Join(events, ""))))
 	raised, err := siem.Advance(15 * time.Minute)
-	check(t, err)
+	must.Succeed(t, err)
 	for _, alert := range raised {
 		all += alert.Row.Get("route") + ": " + alert.Name + "\n"
 	}
@@ -62,7 +63,7 @@ func alerts(t *testing.T, siem *spltest.Splunk, events ...string) (all string) {
 func TestRollingDeployIsReviewedAndTheSameChangeAlonePages(t *testing.T) {
 	node, binary := newHost(t), imageBinary(t)
 	files, err := splunk.Files()
-	check(t, err)
+	must.Succeed(t, err)
 	approved, pods := read(t, "../../deploy/kubernetes/baseline.json"), 0
 	replica := func(tag, search string) *pod {
 		pods++
@@ -82,11 +83,11 @@ func TestRollingDeployIsReviewedAndTheSameChangeAlonePages(t *testing.T) {
 	approved = node.run(binary, "baseline", "export", "--state", state)
 	informedSplunk := func() *spltest.Splunk {
 		siem, err := spltest.Load(files)
-		check(t, err)
+		must.Succeed(t, err)
 		siem.Now = time.Now()
 		alerts(t, siem, firstSight)
 		_, err = siem.Search("| `mcptap_open` | `mcptap_approve`")
-		check(t, err)
+		must.Succeed(t, err)
 		return siem
 	}
 
@@ -127,13 +128,13 @@ func TestNoFaultStopsTheSidecar(t *testing.T) {
 			says:  "no such interface",
 		},
 		"state unwritable": {
-			spoil: func(p *pod) { check(p.t, os.Chmod(p.volumes["mcptap-state"], 0o555)) },
-			mend:  func(p *pod) { check(p.t, os.Chmod(p.volumes["mcptap-state"], 0o777)) },
+			spoil: func(p *pod) { must.Succeed(p.t, os.Chmod(p.volumes["mcptap-state"], 0o555)) },
+			mend:  func(p *pod) { must.Succeed(p.t, os.Chmod(p.volumes["mcptap-state"], 0o777)) },
 			says:  "state",
 		},
 		"baseline missing": {
-			spoil: func(p *pod) { check(p.t, os.Rename(p.baselinePath(), p.baselinePath()+".away")) },
-			mend:  func(p *pod) { check(p.t, os.Rename(p.baselinePath()+".away", p.baselinePath())) },
+			spoil: func(p *pod) { must.Succeed(p.t, os.Rename(p.baselinePath(), p.baselinePath()+".away")) },
+			mend:  func(p *pod) { must.Succeed(p.t, os.Rename(p.baselinePath()+".away", p.baselinePath())) },
 			says:  "read the baseline",
 		},
 		"token missing, then the sink dead": {
@@ -156,7 +157,7 @@ func TestNoFaultStopsTheSidecar(t *testing.T) {
 			c.spoil(p)
 			p.boot()
 			p.tap.awaitLog(c.says)
-			check(t, p.tap.Process.Signal(syscall.SIGHUP))
+			must.Succeed(t, p.tap.Process.Signal(syscall.SIGHUP))
 			p.await(p.admin("/readyz"), http.StatusServiceUnavailable, "not running")
 			p.await(p.admin("/metrics"), http.StatusOK, "\nmcptap_ready 0")
 			if c.mend == nil {
@@ -200,7 +201,7 @@ func TestRunningSidecar(t *testing.T) {
 	lint := exec.Command(services.Tool(t, "prometheus/usr/bin/promtool"), "check", "metrics")
 	lint.Stdin = strings.NewReader(page)
 	_, err := output(lint)
-	check(t, err)
+	must.Succeed(t, err)
 	for _, name := range metricName.FindAllString(read(t, "../../deploy/prometheus/rules.yaml"), -1) {
 		if !strings.Contains(page, "\n"+name) && !strings.HasPrefix(name, "mcptap_judge_") {
 			t.Errorf("the rules use %s, which is not exported", name)
@@ -215,7 +216,7 @@ func TestRunningSidecar(t *testing.T) {
 
 	reload := func(text, says string) {
 		write(t, config, text)
-		check(t, p.tap.Process.Signal(syscall.SIGHUP))
+		must.Succeed(t, p.tap.Process.Signal(syscall.SIGHUP))
 		p.tap.awaitLog(says)
 	}
 	reload("max-depth: 99\nservers: [{match: notes, owner: platform}]", `"settings":["max-depth"]`)

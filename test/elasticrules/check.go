@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"os/exec"
 	"slices"
 	"strings"
 	"testing"
@@ -17,6 +16,7 @@ import (
 
 	"mcptap/dashboards"
 	"mcptap/emitter"
+	"mcptap/internal/must"
 	"mcptap/internal/traffic"
 	"mcptap/sinks/outputs"
 	"mcptap/test/services"
@@ -30,7 +30,7 @@ type cluster struct {
 // Check wants each rule to find its own documents and no others. It needs a cluster without mcptap's events, and leaves it so.
 func Check(t *testing.T, url string) {
 	c := cluster{t, url, services.Binary(t)}
-	c.run(nil, "elastic", "setup", "--elastic-url", url)
+	services.Run(c, nil, c.mcptap, "elastic", "setup", "--elastic-url", url)
 	defer c.call(http.MethodDelete, "/_data_stream/logs-mcptap.*", "")
 	c.deliver(c.events())
 	c.call(http.MethodPost, "/_refresh", "")
@@ -48,9 +48,9 @@ func Check(t *testing.T, url string) {
 			"MCP - Routine events lost":    {"loss spool_full"},
 		}
 		got := map[string][]string{}
-		for line := range bytes.Lines(c.run(nil, "elastic", "rules", "--source", source)) {
+		for line := range bytes.Lines(services.Run(c, nil, c.mcptap, "elastic", "rules", "--source", source)) {
 			var rule dashboards.Rule
-			c.check(json.Unmarshal(line, &rule))
+			must.Succeed(c, json.Unmarshal(line, &rule))
 			// OpenSearch has no ES|QL.
 			if rule.Language == "lucene" {
 				got[rule.Name] = c.find(rule)
@@ -77,11 +77,8 @@ func (c cluster) events() []emitter.Event {
 		{Type: emitter.BlindSpot, Reason: "gap", Route: "coverage"},
 	}
 	var capture bytes.Buffer
-	c.check(traffic.WritePcap(&capture, traffic.Record(yesterday, func(n *traffic.Network) { traffic.Story(n, "notes.example") })))
-	for line := range bytes.Lines(c.run(&capture, "read", "-")) {
-		events = append(events, emitter.Event{})
-		c.check(emitter.ParseFlat(line, &events[len(events)-1]))
-	}
+	must.Succeed(c, traffic.WritePcap(&capture, traffic.Record(yesterday, func(n *traffic.Network) { traffic.Story(n, "notes.example") })))
+	events = append(events, services.Events(c, services.Run(c, capture.Bytes(), c.mcptap, "read", "-"))...)
 	for _, e := range events {
 		e.JudgedBy = "fleet"
 		events = append(events, e)
@@ -103,11 +100,11 @@ func (c cluster) deliver(events []emitter.Event) {
 	cfg := outputs.DefaultConfig()
 	cfg.Elastic.URLs = []string{c.url}
 	delivery, err := outputs.Open(cfg, outputs.Options{Wait: true})
-	c.check(err)
+	must.Succeed(c, err)
 	for i := range events {
 		delivery.Append(&events[i])
 	}
-	c.check(delivery.Close(c.Context()))
+	must.Succeed(c, delivery.Close(c.Context()))
 }
 
 // find runs a rule's query within its look-back.
@@ -119,7 +116,7 @@ func (c cluster) find(rule dashboards.Rule) (found []string) {
 			}
 		}
 	}
-	c.check(json.Unmarshal(c.call(http.MethodPost, "/"+strings.Join(rule.Index, ",")+"/_search", fmt.Sprintf(
+	must.Succeed(c, json.Unmarshal(c.call(http.MethodPost, "/"+strings.Join(rule.Index, ",")+"/_search", fmt.Sprintf(
 		`{"size":100,"query":{"bool":{"filter":[{"query_string":{"query":%q}},{"range":{%q:{"gte":%q,"lte":"now"}}}]}}}`,
 		rule.Query, rule.Timestamp, rule.From)), &answer))
 	for _, hit := range answer.Hits.Hits {
@@ -130,34 +127,16 @@ func (c cluster) find(rule dashboards.Rule) (found []string) {
 	return found
 }
 
-func (c cluster) run(stdin io.Reader, args ...string) []byte {
-	var log bytes.Buffer
-	cmd := exec.CommandContext(c.Context(), c.mcptap, args...)
-	cmd.Stdin, cmd.Stderr = stdin, &log
-	out, err := cmd.Output()
-	if err != nil {
-		c.Fatalf("mcptap %s: %v\n%s", args, err, &log)
-	}
-	return out
-}
-
 func (c cluster) call(method, path, body string) []byte {
 	request, err := http.NewRequest(method, c.url+path, strings.NewReader(body))
-	c.check(err)
+	must.Succeed(c, err)
 	request.Header.Set("Content-Type", "application/json")
 	response, err := http.DefaultClient.Do(request)
-	c.check(err)
+	must.Succeed(c, err)
 	defer response.Body.Close()
 	reply, err := io.ReadAll(response.Body)
 	if err != nil || response.StatusCode != http.StatusOK {
 		c.Fatalf("%s %s: %s %v", method, path, reply, err)
 	}
 	return reply
-}
-
-func (c cluster) check(err error) {
-	c.Helper()
-	if err != nil {
-		c.Fatal(err)
-	}
 }

@@ -25,8 +25,10 @@ import (
 	"mcptap/emitter"
 	"mcptap/internal/inline/enforce"
 	"mcptap/internal/inline/proxy"
+	"mcptap/internal/must"
 	"mcptap/internal/sensor"
 	"mcptap/internal/traffic"
+	"mcptap/sinks/sinktest"
 	"mcptap/test/services"
 )
 
@@ -45,25 +47,25 @@ type echo struct {
 
 func startEcho(b *testing.B, prefix []string) *echo {
 	e := &echo{Cmd: command(b, append(prefix, "cat")...)}
-	e.in, e.out = must(e.StdinPipe()), bufio.NewReader(must(e.StdoutPipe()))
-	check(b, e.Start())
+	e.in, e.out = must.Get(e.StdinPipe()), bufio.NewReader(must.Get(e.StdoutPipe()))
+	must.Succeed(b, e.Start())
 	return e
 }
 
 func (e *echo) roundTrip(line string) {
-	must(io.WriteString(e.in, line))
-	must(e.out.ReadString('\n'))
+	must.Get(io.WriteString(e.in, line))
+	must.Get(e.out.ReadString('\n'))
 }
 
 func (e *echo) megabytes(field string) (size float64) {
-	_, after, _ := strings.Cut(string(must(os.ReadFile(fmt.Sprintf("/proc/%d/status", e.Process.Pid)))), field+":")
-	must(fmt.Sscan(after, &size))
+	_, after, _ := strings.Cut(string(must.Get(os.ReadFile(fmt.Sprintf("/proc/%d/status", e.Process.Pid)))), field+":")
+	must.Get(fmt.Sscan(after, &size))
 	return size * 1024 / 1e6
 }
 
 func (e *echo) stop(b *testing.B) {
 	e.in.Close()
-	check(b, e.Wait())
+	must.Succeed(b, e.Wait())
 }
 
 func timed(f func()) time.Duration {
@@ -93,11 +95,11 @@ func BenchmarkWrap(b *testing.B) {
 			bare = append(bare, timed(func() { e = startEcho(b, nil); e.roundTrip(callRequest) }))
 			e.stop(b)
 			wrapped = append(wrapped, timed(func() { e = startEcho(b, p.wrap("--")); e.roundTrip(callRequest) }))
-			eventually(b, "the sensor", func() bool { return len(p.events(emitter.Heartbeat)) > 2*len(started) })
+			sinktest.Eventually(b, "the sensor", func() bool { return len(p.events(emitter.Heartbeat)) > 2*len(started) })
 			started = append(started, e.megabytes("VmHWM"))
 			before := len(p.events(emitter.ToolsList))
 			e.roundTrip(catalog())
-			eventually(b, "the events", func() bool { return len(p.events(emitter.ToolsList)) > before })
+			sinktest.Eventually(b, "the events", func() bool { return len(p.events(emitter.ToolsList)) > before })
 			listed, private = append(listed, e.megabytes("VmHWM")), append(private, e.megabytes("RssAnon"))
 			e.stop(b)
 		}
@@ -134,26 +136,26 @@ func BenchmarkProxy(b *testing.B) {
 		tools, result := catalog(), `{"jsonrpc":"2.0","id":2,"result":{"content":[{"type":"text","text":"`+strings.Repeat("x", 1000)+`"}]}}`
 		upstream := serve(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			answer := tools
-			if string(must(io.ReadAll(r.Body))) == callRequest {
+			if string(must.Get(io.ReadAll(r.Body))) == callRequest {
 				answer = result
 			}
 			w.Header().Set("Content-Type", "application/json")
 			_, _ = io.WriteString(w, answer)
 		}))
-		plain := httputil.NewSingleHostReverseProxy(must(url.Parse(upstream)))
+		plain := httputil.NewSingleHostReverseProxy(must.Get(url.Parse(upstream)))
 		plain.Transport = &http.Transport{MaxIdleConnsPerHost: clients}
 
 		cfg, dir := sensor.DefaultConfig(), b.TempDir()
 		cfg.Outputs.File.Path = filepath.Join(dir, "events.jsonl")
 		relay := sensor.NewRelay(cfg, zerolog.Nop())
-		s := must(sensor.Open(cfg, sensor.Options{Mode: sensor.Inline, StateDir: dir, Relay: relay, KeepSessions: true, Log: zerolog.Nop()}))
-		defer func() { check(b, s.Close(b.Context())) }()
+		s := must.Get(sensor.Open(cfg, sensor.Options{Mode: sensor.Inline, StateDir: dir, Relay: relay, KeepSessions: true, Log: zerolog.Nop()}))
+		defer func() { must.Succeed(b, s.Close(b.Context())) }()
 		var guard *enforce.Guard
 		if enforcing {
 			guard = enforce.NewGuard(cfg.Decode, relay)
 			guard.Start(b.Context(), s)
 		}
-		ours, bare := serve(must(proxy.New(proxy.Config{Upstream: upstream}, relay, guard, zerolog.Nop()))), serve(plain)
+		ours, bare := serve(must.Get(proxy.New(proxy.Config{Upstream: upstream}, relay, guard, zerolog.Nop()))), serve(plain)
 
 		transport := &http.Transport{MaxIdleConnsPerHost: clients}
 		load := func(url string) {
@@ -165,11 +167,11 @@ func BenchmarkProxy(b *testing.B) {
 						if i%21 == 0 {
 							body = `{"jsonrpc":"2.0","id":1,"method":"tools/list"}`
 						}
-						r := must(http.NewRequest(http.MethodPost, url, strings.NewReader(body)))
+						r := must.Get(http.NewRequest(http.MethodPost, url, strings.NewReader(body)))
 						r.Header = http.Header{"Accept": {"application/json, text/event-stream"}, "Mcp-Session-Id": {fmt.Sprint(client)}}
 						res, err := transport.RoundTrip(r)
-						check(b, err)
-						must(io.Copy(io.Discard, res.Body))
+						must.Succeed(b, err)
+						must.Get(io.Copy(io.Discard, res.Body))
 						res.Body.Close()
 					}
 				})

@@ -18,6 +18,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"mcptap/emitter"
+	"mcptap/internal/must"
 )
 
 // told returns a tap's events less what depends on where it stands; sameWire keeps what two taps of one session share.
@@ -34,7 +35,7 @@ func told(p *tap, sameWire bool) (lines []string) {
 		if !sameWire {
 			e.SessionID, e.SessionSource, e.DeployVersion = "", "", ""
 		}
-		lines = append(lines, string(must(json.Marshal(&e))))
+		lines = append(lines, string(must.Get(json.Marshal(&e))))
 	}
 	// A slow client may split first sight in two changes, so only their members must agree.
 	members := 0
@@ -122,9 +123,9 @@ func testEnforcement(t *testing.T, binary string) {
 				}
 				if admin != "" {
 					res, err := http.Get("http://" + admin + "/v1/decision?server=server&tool=echo")
-					check(t, err)
+					must.Succeed(t, err)
 					defer res.Body.Close()
-					if answer := string(must(io.ReadAll(res.Body))); !strings.Contains(answer, `"fingerprint_drift":true`) || !strings.Contains(answer, change) {
+					if answer := string(must.Get(io.ReadAll(res.Body))); !strings.Contains(answer, `"fingerprint_drift":true`) || !strings.Contains(answer, change) {
 						t.Errorf("the decision is %s", answer)
 					}
 				}
@@ -151,13 +152,13 @@ func conformance(t *testing.T, address string) map[string]string {
 	// The suite fails as a whole for any server that lacks its fixtures.
 	out, _ := command(t, thirdParty(t, "node_modules/.bin/conformance"), "server", "--suite", "all", "--url", "http://"+address+"/mcp", "--output-dir", dir).CombinedOutput()
 	outcomes := map[string]string{}
-	for _, path := range must(filepath.Glob(filepath.Join(dir, "*", "checks.json"))) {
+	for _, path := range must.Get(filepath.Glob(filepath.Join(dir, "*", "checks.json"))) {
 		var checks []struct {
 			ID     string `json:"id"`
 			Status string `json:"status"`
 			Error  string `json:"errorMessage"`
 		}
-		check(t, json.Unmarshal(must(os.ReadFile(path)), &checks))
+		must.Succeed(t, json.Unmarshal(must.Get(os.ReadFile(path)), &checks))
 		for _, c := range checks {
 			if c.Status != "INFO" {
 				outcomes[c.ID] = c.Status + " " + c.Error

@@ -19,6 +19,8 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"mcptap/emitter"
+	"mcptap/internal/must"
+	"mcptap/sinks/sinktest"
 	"mcptap/test/services"
 )
 
@@ -44,32 +46,9 @@ func TestInline(t *testing.T) {
 	}
 }
 
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
-
-func check(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func eventually(t testing.TB, what string, done func() bool) {
-	t.Helper()
-	for began := time.Now(); !done(); time.Sleep(5 * time.Millisecond) {
-		if time.Since(began) > patience {
-			t.Fatal("gave up waiting for " + what)
-		}
-	}
-}
-
 // thirdParty returns a path among the installed SDKs, which run only where there is no way out.
 func thirdParty(t testing.TB, path string) string {
-	if slices.ContainsFunc(must(net.Interfaces()), func(i net.Interface) bool { return i.Flags&(net.FlagUp|net.FlagLoopback) == net.FlagUp }) {
+	if slices.ContainsFunc(must.Get(net.Interfaces()), func(i net.Interface) bool { return i.Flags&(net.FlagUp|net.FlagLoopback) == net.FlagUp }) {
 		services.Missing(t, "this needs a network namespace of its own; run .ci/run inline")
 	}
 	return services.Tool(t, filepath.Join("inline", path))
@@ -90,21 +69,21 @@ func command(t testing.TB, args ...string) *exec.Cmd {
 
 // daemon starts a command, and returns once an address accepts connections.
 func daemon(t testing.TB, cmd *exec.Cmd, address string) (stop func()) {
-	log := must(os.Create(filepath.Join(t.TempDir(), "log")))
+	log := must.Get(os.Create(filepath.Join(t.TempDir(), "log")))
 	cmd.Stderr = log
-	check(t, cmd.Start())
+	must.Succeed(t, cmd.Start())
 	t.Cleanup(func() {
 		if log.Close(); t.Failed() {
-			t.Logf("%s: %s", cmd.Args[:2], must(os.ReadFile(log.Name())))
+			t.Logf("%s: %s", cmd.Args[:2], must.Get(os.ReadFile(log.Name())))
 		}
 	})
-	eventually(t, address, func() bool {
+	sinktest.Eventually(t, address, func() bool {
 		conn, err := net.Dial("tcp", address)
 		return err == nil && conn.Close() == nil
 	})
 	return func() {
-		check(t, cmd.Process.Signal(syscall.SIGTERM))
-		check(t, cmd.Wait())
+		must.Succeed(t, cmd.Process.Signal(syscall.SIGTERM))
+		must.Succeed(t, cmd.Wait())
 	}
 }
 
@@ -153,7 +132,7 @@ func (p *tap) events(kinds ...emitter.Type) (events []emitter.Event) {
 	text, _ := os.ReadFile(p.file())
 	for line := range bytes.Lines(text) {
 		var e emitter.Event
-		if check(p.t, json.Unmarshal(line, &e)); slices.Contains(kinds, e.Type) {
+		if must.Succeed(p.t, json.Unmarshal(line, &e)); slices.Contains(kinds, e.Type) {
 			events = append(events, e)
 		}
 	}
@@ -162,8 +141,8 @@ func (p *tap) events(kinds ...emitter.Type) (events []emitter.Event) {
 
 // keepsNo fails if a secret is anywhere in the state directory.
 func (p *tap) keepsNo(secret string) {
-	check(p.t, filepath.WalkDir(p.state, func(path string, entry os.DirEntry, err error) error {
-		if err == nil && !entry.IsDir() && strings.Contains(string(must(os.ReadFile(path))), secret) {
+	must.Succeed(p.t, filepath.WalkDir(p.state, func(path string, entry os.DirEntry, err error) error {
+		if err == nil && !entry.IsDir() && strings.Contains(string(must.Get(os.ReadFile(path))), secret) {
 			p.t.Errorf("%s holds a secret", path)
 		}
 		return err

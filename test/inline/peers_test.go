@@ -19,6 +19,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"mcptap/internal/must"
 	"mcptap/test/services"
 )
 
@@ -106,8 +107,8 @@ func clients() map[string]func(*testing.T, []string) client {
 func scripted(t *testing.T, args []string) client {
 	cmd, log := command(t, args...), new(strings.Builder)
 	cmd.Env, cmd.Stderr, cmd.WaitDelay = append(os.Environ(), "INLINE_TOOLS="+thirdParty(t, "")), log, time.Second
-	in, out := must(cmd.StdinPipe()), bufio.NewReader(must(cmd.StdoutPipe()))
-	check(t, cmd.Start())
+	in, out := must.Get(cmd.StdinPipe()), bufio.NewReader(must.Get(cmd.StdoutPipe()))
+	must.Succeed(t, cmd.Start())
 	return client{
 		do: func(command string) (answer string) {
 			fmt.Fprintln(in, command)
@@ -135,7 +136,7 @@ func goClient(t *testing.T, target []string) client {
 	changed, tell := context.WithTimeout(t.Context(), patience)
 	options := &mcp.ClientOptions{ToolListChangedHandler: func(context.Context, *mcp.ToolListChangedRequest) { tell() }}
 	session, err := mcp.NewClient(&mcp.Implementation{Name: "go", Version: "1"}, options).Connect(t.Context(), transport, nil)
-	check(t, err)
+	must.Succeed(t, err)
 	do := func(words []string) (string, error) {
 		switch words[0] {
 		case "list":

@@ -20,6 +20,8 @@ import (
 
 	"mcptap/baseline/store"
 	"mcptap/emitter"
+	"mcptap/internal/must"
+	"mcptap/sinks/sinktest"
 	"mcptap/test/services"
 )
 
@@ -39,10 +41,10 @@ func (p *tap) shell(script, input string, flags ...string) (stdout, stderr strin
 // started returns a server that has written its first line, and whose input stays open.
 func (p *tap) started(script string) (cmd *exec.Cmd, out io.ReadCloser) {
 	cmd = command(p.t, p.wrap("--", "sh", "-c", script)...)
-	must(cmd.StdinPipe())
-	out = must(cmd.StdoutPipe())
-	check(p.t, cmd.Start())
-	must(bufio.NewReader(out).ReadString('\n'))
+	must.Get(cmd.StdinPipe())
+	out = must.Get(cmd.StdoutPipe())
+	must.Succeed(p.t, cmd.Start())
+	must.Get(bufio.NewReader(out).ReadString('\n'))
 	return cmd, out
 }
 
@@ -56,7 +58,7 @@ func exits(t *testing.T, cmd *exec.Cmd, want int) {
 func testProcess(t *testing.T, binary string) {
 	p := newTap(t, binary)
 	noise := make([]byte, 3<<20)
-	must(rand.NewChaCha8([32]byte{}).Read(noise))
+	must.Get(rand.NewChaCha8([32]byte{}).Read(noise))
 	t.Setenv("MCPTAP_HEC_TOKEN", "SECRET")
 	if out, log, status := p.shell(`: SECRET; cat; printf "log$MCPTAP_HEC_TOKEN" >&2; exit 7`, string(noise)); out != string(noise) || log != "log" || status != 7 {
 		t.Errorf("got %d bytes, %q and status %d", len(out), log, status)
@@ -69,12 +71,12 @@ func testProcess(t *testing.T, binary string) {
 		}
 	}
 	cmd, _ := p.started("trap 'exit 3' TERM; echo; while :; do sleep 0.05; done")
-	check(t, cmd.Process.Signal(syscall.SIGTERM))
+	must.Succeed(t, cmd.Process.Signal(syscall.SIGTERM))
 	exits(t, cmd, 3)
 
 	// An interrupt that the client ignores stays ignored in the server.
 	cmd = command(t, append([]string{"sh", "-c", `trap '' INT; exec "$@"`, "sh"}, p.wrap("--", "sh", "-c", "kill -INT $$; exit 6")...)...)
-	check(t, cmd.Start())
+	must.Succeed(t, cmd.Start())
 	exits(t, cmd, 6)
 
 	// Each grandchild ends when the wrapper closes its pipe.
@@ -87,7 +89,7 @@ func testProcess(t *testing.T, binary string) {
 	exits(t, cmd, 128+int(syscall.SIGPIPE))
 
 	cmd = command(t, p.wrap("--", "/no/such/server")...)
-	check(t, cmd.Start())
+	must.Succeed(t, cmd.Start())
 	exits(t, cmd, 127)
 	if out, err := command(t, p.args("wrap", "--", "true")...).CombinedOutput(); err == nil || !bytes.Contains(out, []byte("--server-name")) {
 		t.Errorf("without a name: %s", out)
@@ -97,9 +99,9 @@ func testProcess(t *testing.T, binary string) {
 		const size, start, end = 1 << 30, `{"jsonrpc":"2.0","id":2,"result":{"text":"`, `"}}`
 		p = newTap(t, binary)
 		cmd = command(t, p.wrap(flag, "--", "sh", "-c", fmt.Sprintf(`printf %%s '%s'; head -c %d /dev/zero; echo '%s'; printf %%s '%s'`, start, size, end, listing("Adds")))...)
-		out = must(cmd.StdoutPipe())
-		check(t, cmd.Start())
-		passed := must(io.Copy(io.Discard, out))
+		out = must.Get(cmd.StdoutPipe())
+		must.Succeed(t, cmd.Start())
+		passed := must.Get(io.Copy(io.Discard, out))
 		exits(t, cmd, 0)
 		if want := size + len(start+end+listing("Adds")) + 1; passed != int64(want) || len(p.events(emitter.BlindSpot)) > 0 || len(p.events(emitter.ToolsList)) != 1 {
 			t.Errorf("%s: %d of %d bytes, and %+v", flag, passed, want, p.events(emitter.BlindSpot, emitter.ToolsList))
@@ -108,16 +110,16 @@ func testProcess(t *testing.T, binary string) {
 }
 
 func (p *tap) lock(statement string) {
-	check(p.t, must(store.Open(p.state)).Close())
-	db := must(sql.Open("sqlite", filepath.Join(p.state, store.FileName)))
+	must.Succeed(p.t, must.Get(store.Open(p.state)).Close())
+	db := must.Get(sql.Open("sqlite", filepath.Join(p.state, store.FileName)))
 	p.t.Cleanup(func() { db.Close() })
-	must(must(db.Conn(p.t.Context())).ExecContext(p.t.Context(), statement))
+	must.Get(must.Get(db.Conn(p.t.Context())).ExecContext(p.t.Context(), statement))
 }
 
 func testFaults(t *testing.T, binary string) {
 	write := func(p *tap, name, text string) string {
 		path := filepath.Join(p.state, name)
-		check(t, os.WriteFile(path, []byte(text), 0o600))
+		must.Succeed(t, os.WriteFile(path, []byte(text), 0o600))
 		return path
 	}
 	for name, c := range map[string]struct {
@@ -164,17 +166,17 @@ func testSharedState(t *testing.T, binary string) {
 		running.Go(func() { p.shell("cat; sleep 0.5", listing("Adds"), "--server-name", fmt.Sprint("other", i)) })
 	}
 	running.Wait()
-	check(t, first.Process.Signal(syscall.SIGTERM))
+	must.Succeed(t, first.Process.Signal(syscall.SIGTERM))
 	_ = first.Wait()
 
 	killed, _ := p.started("printf %s '" + listing("Sums") + "'; exec cat")
-	eventually(t, "the finding", func() bool { return strings.Contains(p.run("baseline", "list"), "unversioned_drift") })
-	check(t, killed.Process.Kill())
+	sinktest.Eventually(t, "the finding", func() bool { return strings.Contains(p.run("baseline", "list"), "unversioned_drift") })
+	must.Succeed(t, killed.Process.Kill())
 	_ = killed.Wait()
 
 	// The killed wrapper's lease on the sink must run out first.
 	var changes []string
-	eventually(t, "the page", func() bool {
+	sinktest.Eventually(t, "the page", func() bool {
 		p.shell("true", "")
 		changes = nil
 		for _, e := range p.events(emitter.Drift) {
@@ -193,7 +195,7 @@ func testNPM(t *testing.T, binary string) {
 		p := newTap(t, binary)
 		cmd := command(t, append(p.wrap("--"), server...)...)
 		cmd.Dir, cmd.Stdin = thirdParty(t, ""), strings.NewReader(hello+"\n")
-		check(t, cmd.Run())
+		must.Succeed(t, cmd.Run())
 		if got := p.events(emitter.Instructions); len(got) != 1 || got[0].DeployVersion != "2026.8.31" {
 			t.Errorf("%s: %+v", server, got)
 		}

@@ -6,6 +6,7 @@ import (
 	"net/netip"
 	"testing"
 
+	"mcptap/internal/must"
 	"mcptap/internal/traffic"
 )
 
@@ -22,10 +23,10 @@ func BenchmarkJudge(b *testing.B) {
 		session.ListTools()
 		session.Call("tool_0", "")
 	}
-	check(b, w.Flush())
+	must.Succeed(b, w.Flush())
 	tap := f.command("read", "-")
 	tap.Stdin = &capture
-	check(b, tap.Run())
+	must.Succeed(b, tap.Run())
 	backlog := len(f.kafka.Messages(events))
 
 	var seconds float64

@@ -11,6 +11,7 @@ import (
 
 	"mcptap/baseline/store"
 	"mcptap/emitter"
+	"mcptap/internal/must"
 	"mcptap/internal/pipeline"
 	"mcptap/internal/traffic"
 )
@@ -89,18 +90,18 @@ func (byID) Durable() uint64  { return 0 }
 // compare checks the judges against one pipeline that reads the topic in order, and returns each server's paging change.
 func (f *fleet) compare(judges ...*judge) map[string]string {
 	st, err := store.Open(f.t.TempDir())
-	check(f.t, err)
+	must.Succeed(f.t, err)
 	defer st.Close()
 	want, got := byID{}, byID{}
 	p, err := pipeline.New(pipeline.DefaultConfig(), pipeline.Options{Out: want, Store: st, JudgedBy: "fleet"})
-	check(f.t, err)
+	must.Succeed(f.t, err)
 	for _, m := range f.kafka.Messages(events) {
 		var e emitter.Event
-		if check(f.t, emitter.ParseFlat(m.Value, &e)); e.Route == "page" || e.JudgedBy != "" {
+		if must.Succeed(f.t, emitter.ParseFlat(m.Value, &e)); e.Route == "page" || e.JudgedBy != "" {
 			f.t.Fatalf("no tap can see the drift, and no judge writes here: %s", m.Value)
 		}
 		_, err := p.Rejudge(&e)
-		check(f.t, err)
+		must.Succeed(f.t, err)
 	}
 	p.Finish()
 

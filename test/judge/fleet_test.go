@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -16,6 +17,7 @@ import (
 	"github.com/segmentio/kafka-go"
 
 	"mcptap/emitter"
+	"mcptap/internal/must"
 	"mcptap/internal/traffic"
 	"mcptap/test/services"
 )
@@ -35,13 +37,6 @@ type fleet struct {
 	// rogue holds the servers whose last replica serves its first tool differently.
 	rogue map[int]bool
 	now   time.Time
-}
-
-func check(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }
 
 func newFleet(t testing.TB) *fleet {
@@ -80,7 +75,7 @@ func (f *fleet) round() {
 	var running sync.WaitGroup
 	for tap := range taps {
 		var capture bytes.Buffer
-		check(f.t, traffic.WritePcap(&capture, traffic.Record(f.now, func(n *traffic.Network) { f.serve(n, tap) })))
+		must.Succeed(f.t, traffic.WritePcap(&capture, traffic.Record(f.now, func(n *traffic.Network) { f.serve(n, tap) })))
 		cmd := f.command("read", "-", "--instance", fmt.Sprint("replica-", tap))
 		cmd.Stdin = &capture
 		running.Go(func() {
@@ -147,10 +142,10 @@ func (f *fleet) startJudge(args ...string) *judge {
 		"--kafka-group", f.group, "--kafka-session-timeout", "4s",
 	}, args...)...)
 	log, err := os.Create(filepath.Join(j.dir, "log"))
-	check(f.t, err)
+	must.Succeed(f.t, err)
 	defer log.Close()
 	j.cmd.Stderr = log
-	check(f.t, j.cmd.Start())
+	must.Succeed(f.t, j.cmd.Start())
 	f.t.Cleanup(func() {
 		if j.kill(); f.t.Failed() {
 			f.t.Logf("a judge's log:\n%s", j.read("log"))
@@ -162,7 +157,7 @@ func (f *fleet) startJudge(args ...string) *judge {
 func (j *judge) kill() {
 	_ = j.cmd.Process.Kill()
 	_ = j.cmd.Wait()
-	check(j.t, os.RemoveAll(j.state))
+	must.Succeed(j.t, os.RemoveAll(j.state))
 }
 
 // read returns the whole lines of a file, which may not exist yet.
@@ -188,12 +183,6 @@ func (f *fleet) share(a, b *judge) {
 	})
 }
 
-func (j *judge) findings() (findings []emitter.Event) {
-	for line := range bytes.Lines(j.read("findings")) {
-		var e emitter.Event
-		if check(j.t, emitter.ParseFlat(line, &e)); e.Type != emitter.Heartbeat {
-			findings = append(findings, e)
-		}
-	}
-	return findings
+func (j *judge) findings() []emitter.Event {
+	return slices.DeleteFunc(services.Events(j.t, j.read("findings")), func(e emitter.Event) bool { return e.Type == emitter.Heartbeat })
 }

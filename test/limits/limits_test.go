@@ -141,12 +141,5 @@ func read(t *testing.T, binary string, script func(*traffic.Network)) (events []
 	if w.Flush() != nil || stdin.Close() != nil || cmd.Wait() != nil {
 		t.Fatalf("mcptap failed: %s", &stderr)
 	}
-	for line := range bytes.Lines(stdout.Bytes()) {
-		var e emitter.Event
-		if err := emitter.ParseFlat(line, &e); err != nil {
-			t.Fatal(err)
-		}
-		events = append(events, e)
-	}
-	return events, float64(cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss) * 1024
+	return services.Events(t, stdout.Bytes()), float64(cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss) * 1024
 }

@@ -19,6 +19,7 @@ import (
 
 	"mcptap/internal/capture"
 	"mcptap/internal/capture/source"
+	"mcptap/internal/must"
 )
 
 const serverAddress = "10.1.0.1:8080"
@@ -65,7 +66,7 @@ func TestKernelVXLAN(t *testing.T) {
 			server, client := pair(t)
 			receiver := newHost(t)
 			server.sh(`ip link add up0 mtu 1400 type veth peer name up0 mtu 1400 netns %d; ip addr add 10.2.0.1/24 dev up0; ip link set up0 up
-				ip link add vx0 mtu 1500 type vxlan id 42 remote 10.2.0.2 dstport 4789; ip link set vx0 up`, receiver.id)
+				ip link add vx0 mtu 1500 type vxlan id 42 remote 10.2.0.2 dstport 4789; ip link set vx0 up`, receiver.ID)
 			receiver.sh("ip addr add 10.2.0.2/24 dev up0; ip link set up0 up")
 			server.mirrorTo("vx0")
 			tap := receiver.tap(args...)
@@ -138,7 +139,7 @@ func (h *host) capturing(device string, send func() error) (counter, source.Stat
 
 func datagrams(to string, count int) func() error {
 	return func() error {
-		conn := must(net.ListenPacket("udp4", ":9"))
+		conn := must.Get(net.ListenPacket("udp4", ":9"))
 		defer conn.Close()
 		for range count {
 			if _, err := conn.WriteTo(make([]byte, 1000), &net.UDPAddr{IP: net.ParseIP(to), Port: 9}); err != nil {
@@ -159,7 +160,7 @@ func TestEachLoopbackPacketIsCapturedOnceOrCountedAsDropped(t *testing.T) {
 func TestADeviceWithoutEthernet(t *testing.T) {
 	h := newHost(t)
 	h.must(func() error {
-		tun, request := must(os.OpenFile("/dev/net/tun", os.O_RDWR, 0)), must(unix.NewIfreq("tun0"))
+		tun, request := must.Get(os.OpenFile("/dev/net/tun", os.O_RDWR, 0)), must.Get(unix.NewIfreq("tun0"))
 		t.Cleanup(func() { tun.Close() })
 		request.SetUint16(unix.IFF_TUN)
 		return errors.Join(unix.IoctlIfreq(int(tun.Fd()), unix.TUNSETIFF, request), sh("ip addr add 10.3.0.1/24 dev tun0; ip link set tun0 up"))

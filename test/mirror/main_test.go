@@ -10,11 +10,13 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime"
 	"strings"
 	"syscall"
 	"testing"
 	"time"
+
+	"mcptap/internal/must"
+	"mcptap/test/services"
 )
 
 // binaryVariable names the built program, and tells the tests that they are inside their own network namespace.
@@ -55,32 +57,17 @@ func buildAndIsolate() error {
 	return tests.Run()
 }
 
-// host is a network namespace, held by one thread. Sockets and processes made on that thread belong to it.
+// host is a machine with no way out.
 type host struct {
-	t    *testing.T
-	work chan func()
-	// id is how ip names the namespace.
-	id int
+	*services.Namespace
+	t *testing.T
 }
 
-func newHost(t *testing.T) *host {
-	h := &host{t: t, work: make(chan func())}
-	go func() {
-		runtime.LockOSThread() // It is never unlocked, so the thread and the namespace end with the goroutine.
-		for f := range h.work {
-			f()
-		}
-	}()
-	t.Cleanup(func() { close(h.work) })
-	h.must(func() error { h.id = syscall.Gettid(); return syscall.Unshare(syscall.CLONE_NEWNET) })
-	h.sh("ip link set lo up")
-	return h
-}
+func newHost(t *testing.T) *host { return &host{services.NewNamespace(t), t} }
 
-func (h *host) do(f func() error) error {
-	done := make(chan error)
-	h.work <- func() { done <- f() }
-	return <-done
+func (h *host) do(f func() error) (err error) {
+	h.Do(func() { err = f() })
+	return err
 }
 
 func (h *host) must(f func() error) {
@@ -105,7 +92,7 @@ func sh(format string, args ...any) error {
 
 // cable joins two hosts by their eth0, with the server at 10.1.0.1.
 func cable(server, client *host) {
-	server.sh("ip link add eth0 type veth peer name eth0 netns %d; ip addr add 10.1.0.1/24 dev eth0; ip link set eth0 up", client.id)
+	server.sh("ip link add eth0 type veth peer name eth0 netns %d; ip addr add 10.1.0.1/24 dev eth0; ip link set eth0 up", client.ID)
 	client.sh("ip addr add 10.1.0.2/24 dev eth0; ip link set eth0 up")
 }
 
@@ -128,7 +115,7 @@ func newProcess(t *testing.T, name string, args ...string) *process {
 	dir := t.TempDir()
 	ctx, cancel := context.WithTimeout(t.Context(), 2*time.Minute)
 	p := &process{exec.CommandContext(ctx, name, args...), t, filepath.Join(dir, "stdout"), filepath.Join(dir, "stderr")}
-	stdout, stderr := must(os.Create(p.stdout)), must(os.Create(p.stderr))
+	stdout, stderr := must.Get(os.Create(p.stdout)), must.Get(os.Create(p.stderr))
 	p.Stdout, p.Stderr = stdout, stderr
 	t.Cleanup(func() {
 		cancel()
@@ -142,16 +129,9 @@ func newProcess(t *testing.T, name string, args ...string) *process {
 // await waits until a file of the process's output has the text the given number of times.
 func (p *process) await(file, text string, times int) {
 	p.t.Helper()
-	for began := time.Now(); bytes.Count(must(os.ReadFile(file)), []byte(text)) < times; time.Sleep(5 * time.Millisecond) {
+	for began := time.Now(); bytes.Count(must.Get(os.ReadFile(file)), []byte(text)) < times; time.Sleep(5 * time.Millisecond) {
 		if time.Since(began) > 30*time.Second {
-			p.t.Fatalf("%s never wrote %q %d times:\n%s%s", strings.Join(p.Args, " "), text, times, must(os.ReadFile(p.stdout)), must(os.ReadFile(p.stderr)))
+			p.t.Fatalf("%s never wrote %q %d times:\n%s%s", strings.Join(p.Args, " "), text, times, must.Get(os.ReadFile(p.stdout)), must.Get(os.ReadFile(p.stderr)))
 		}
 	}
-}
-
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
 }

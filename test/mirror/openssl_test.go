@@ -9,6 +9,8 @@ import (
 	"path/filepath"
 	"slices"
 	"testing"
+
+	"mcptap/internal/must"
 )
 
 // TestOpenSSL covers what Go's TLS cannot send: early data, key updates, renegotiation and padding.
@@ -46,7 +48,7 @@ func TestOpenSSL(t *testing.T) {
 			tap := h.tap("--interface", "lo", "--keylog", keys)
 			start := func(args ...string) (*process, io.WriteCloser) {
 				p := newProcess(t, "stdbuf", slices.Concat([]string{"-o0", "openssl"}, args)...)
-				input := must(p.StdinPipe())
+				input := must.Get(p.StdinPipe())
 				h.must(p.Start)
 				return p, input
 			}
@@ -61,14 +63,14 @@ func TestOpenSSL(t *testing.T) {
 				client, toServer := start(args...)
 				client.await(client.stdout, said, 1)
 				if test.command != "" {
-					must(io.WriteString(toServer, test.command))
+					must.Get(io.WriteString(toServer, test.command))
 					client.await(client.stderr, map[string]string{"K\n": "KEYUPDATE", "R\n": "RENEGOTIATING"}[test.command], 1)
 				}
 				if said != "Early data was accepted" {
-					must(io.WriteString(toServer, request))
+					must.Get(io.WriteString(toServer, request))
 				}
 				server.await(server.stdout, "tools/list", turn+1)
-				must(io.WriteString(toClient, response))
+				must.Get(io.WriteString(toClient, response))
 				client.await(client.stdout, "inputSchema", 1)
 				toServer.Close()
 				server.await(server.stdout, "CONNECTION CLOSED", turn+1)

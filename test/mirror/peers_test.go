@@ -17,6 +17,8 @@ import (
 	"testing"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"mcptap/internal/must"
 )
 
 // event holds the fields that every listing must bring to a SIEM, and those that the tests look for.
@@ -75,7 +77,7 @@ func (h *host) list(address string) []event {
 	}
 	defer session.Close()
 	var want []event
-	for _, tool := range must(session.ListTools(h.t.Context(), nil)).Tools {
+	for _, tool := range must.Get(session.ListTools(h.t.Context(), nil)).Tools {
 		want = append(want, event{
 			Type: "toolslist", Server: address + "/mcp", Tool: tool.Name, Description: digest(tool.Description),
 			Schema: digest(schema), Session: digest(session.ID())[:32], Version: "1.2.3",
@@ -107,9 +109,9 @@ func (p *process) stop() [][]byte {
 		p.t.Fatal(err)
 	}
 	if err := p.Wait(); err != nil {
-		p.t.Fatalf("%v: %s", err, must(os.ReadFile(p.stderr)))
+		p.t.Fatalf("%v: %s", err, must.Get(os.ReadFile(p.stderr)))
 	}
-	return slices.Collect(bytes.Lines(must(os.ReadFile(p.stdout))))
+	return slices.Collect(bytes.Lines(must.Get(os.ReadFile(p.stdout))))
 }
 
 // expect checks that the events are the wanted listings, in order, with no blind spot among them.
@@ -133,4 +135,4 @@ func expect(t *testing.T, lines [][]byte, want []event) {
 	}
 }
 
-func hostname() string { return must(os.Hostname()) }
+func hostname() string { return must.Get(os.Hostname()) }

@@ -18,7 +18,7 @@ func TestASpanPortReachesHECAndKafka(t *testing.T) {
 	tap := newTap(t, "--interface", "span0", "--hec-url", hec.URL, "--kafka-brokers", kafka.Addr)
 	tap.Env = append(os.Environ(), "MCPTAP_HEC_TOKEN=any")
 	// With no IPv6 address the kernel sends nothing of its own.
-	err := sh("ip link add span0 type veth peer name span0 netns %d; ip link set span0 addrgenmode none; ip link set span0 up", server.id)
+	err := sh("ip link add span0 type veth peer name span0 netns %d; ip link set span0 addrgenmode none; ip link set span0 up", server.ID)
 	if err = errors.Join(err, tap.Start()); err != nil {
 		t.Fatal(err)
 	}

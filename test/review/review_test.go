@@ -9,14 +9,13 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
 	"github.com/santhosh-tekuri/jsonschema/v6"
 
 	"mcptap/baseline"
 	"mcptap/baseline/export"
 	"mcptap/baseline/file"
 	"mcptap/baseline/review/reviewtest"
+	"mcptap/test/services"
 )
 
 // cycloneDXSchema compiles the schema that ships in CycloneDX's Go module.
@@ -57,50 +56,8 @@ func TestTheBillIsValidCycloneDX(t *testing.T) {
 	}
 }
 
-func corpus(t *testing.T, name string) []byte {
-	t.Helper()
-	dir := os.Getenv("MCPTAP_CI_CORPUS")
-	if dir == "" && os.Getenv("CI") == "" {
-		t.Skip("MCPTAP_CI_CORPUS does not name the corpus")
-	}
-	content, err := os.ReadFile(filepath.Join(dir, "releases", name))
-	if err != nil {
-		t.Fatal(err)
-	}
-	return content
-}
-
-// listed returns the tools in a recorded exchange.
-func listed(tap *reviewtest.Tap, recording []byte) (tools []baseline.Definition) {
-	for line := range bytes.Lines(recording) {
-		var row struct {
-			Line string `json:"line"`
-		}
-		var message struct {
-			Result struct {
-				Tools []jsontext.Value `json:"tools"`
-			} `json:"result"`
-		}
-		tap.Check(json.Unmarshal(line, &row))
-		tap.Check(json.Unmarshal([]byte(row.Line), &message))
-		for _, tool := range message.Result.Tools {
-			tools = append(tools, baseline.Parse(baseline.Tool, tool))
-		}
-	}
-	return tools
-}
-
 func TestEachServersHistoryFitsAConfigMapAndSurvivesIt(t *testing.T) {
-	var servers []struct {
-		Name     string `json:"name"`
-		Releases []struct {
-			Version string `json:"package_version"`
-			File    string `json:"file"`
-		} `json:"releases"`
-	}
-	if err := json.Unmarshal(corpus(t, "index.json"), &servers); err != nil || len(servers) == 0 {
-		t.Fatalf("%d servers: %v", len(servers), err)
-	}
+	histories := services.Releases(t)
 	exported := func(tap *reviewtest.Tap) []byte {
 		var out bytes.Buffer
 		records, err := tap.Review().Records()
@@ -108,19 +65,23 @@ func TestEachServersHistoryFitsAConfigMapAndSurvivesIt(t *testing.T) {
 		tap.Check(file.Write(&out, records))
 		return out.Bytes()
 	}
-	for _, server := range servers {
-		first, second := reviewtest.New(t), reviewtest.New(t)
-		for _, release := range server.Releases {
-			first.Serve(server.Name, release.Version, listed(first, corpus(t, release.File))...)
+	for _, history := range histories {
+		name, first, second := history[0].Server.Host, reviewtest.New(t), reviewtest.New(t)
+		for _, release := range history {
+			var tools []baseline.Definition
+			for _, tool := range release.Server.Tools {
+				tools = append(tools, baseline.Parse(baseline.Tool, []byte(tool)))
+			}
+			first.Serve(name, release.PackageVersion, tools...)
 			first.Decide(baseline.Approve)
 		}
 		text := exported(first)
 		records, err := file.Read(bytes.NewReader(text))
 		second.Check(err)
 		second.Check(second.Store.Merge(records))
-		t.Logf("%s: %d definitions in %d KiB", server.Name, len(records.Texts), len(text)>>10)
+		t.Logf("%s: %d definitions in %d KiB", name, len(records.Texts), len(text)>>10)
 		if len(records.Texts) == 0 || len(text) >= 1<<20 || !bytes.Equal(exported(second), text) || len(second.Review().Pending()) > 0 {
-			t.Errorf("%s: want a file under 1 MiB that imports as it was, with nothing pending", server.Name)
+			t.Errorf("%s: want a file under 1 MiB that imports as it was, with nothing pending", name)
 		}
 	}
 }

@@ -71,6 +71,9 @@ func Releases(t testing.TB) (histories [][]Release) {
 		}
 		histories = append(histories, history)
 	}
+	if len(histories) == 0 {
+		t.Fatal("the corpus has no releases")
+	}
 	return histories
 }
 

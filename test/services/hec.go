@@ -12,6 +12,7 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"mcptap/emitter"
+	"mcptap/internal/must"
 )
 
 // HEC is OpenTelemetry's receiver, which takes any token.
@@ -36,7 +37,7 @@ func StartHEC(t testing.TB) *HEC {
 	address := FreeAddress(t)
 	h := &HEC{"http://" + address, t, filepath.Join(t.TempDir(), "events")}
 	out, err := os.Create(h.out)
-	check(t, err)
+	must.Succeed(t, err)
 	defer out.Close()
 	cmd := exec.Command(Tool(t, "hec/hecreceiver"), address)
 	cmd.Stdout = out
@@ -48,10 +49,10 @@ func StartHEC(t testing.TB) *HEC {
 func (h *HEC) Events() (events []HECEvent) {
 	h.t.Helper()
 	data, err := os.ReadFile(h.out)
-	check(h.t, err)
+	must.Succeed(h.t, err)
 	for line := range bytes.Lines(data[:bytes.LastIndexByte(data, '\n')+1]) {
 		var e HECEvent
-		check(h.t, json.Unmarshal(line, &e))
+		must.Succeed(h.t, json.Unmarshal(line, &e))
 		events = append(events, e)
 	}
 	return events

@@ -13,6 +13,8 @@ import (
 	"time"
 
 	"github.com/segmentio/kafka-go"
+
+	"mcptap/internal/must"
 )
 
 // KafkaPartitions is the number of partitions of a topic that the broker creates by itself.
@@ -47,7 +49,7 @@ log.cleaner.dedupe.buffer.size=4194304
 	for _, setting := range settings {
 		properties += setting + "\n"
 	}
-	check(t, os.WriteFile(k.properties, []byte(properties), 0o600))
+	must.Succeed(t, os.WriteFile(k.properties, []byte(properties), 0o600))
 	if out, err := k.java("kafka.tools.StorageTool", "format", "-t", "bWNwdGFwLXRlc3QtY2x1cw", "-c", k.properties).CombinedOutput(); err != nil {
 		t.Fatalf("formatting Kafka's storage: %v\n%s", err, out)
 	}
@@ -84,23 +86,23 @@ func (k *Kafka) Messages(topic string) (messages []kafka.Message) {
 	client, done := k.client()
 	defer done()
 	cluster, err := client.Metadata(context.Background(), &kafka.MetadataRequest{Topics: []string{topic}})
-	check(k.t, err)
+	must.Succeed(k.t, err)
 	for _, partition := range cluster.Topics[0].Partitions {
 		for offset, end := int64(0), int64(1); offset < end; {
 			res, err := client.Fetch(context.Background(), &kafka.FetchRequest{
 				Topic: topic, Partition: partition.ID, Offset: offset, MaxBytes: 8 << 20, MaxWait: 10 * time.Millisecond,
 			})
-			check(k.t, err)
-			check(k.t, res.Error)
+			must.Succeed(k.t, err)
+			must.Succeed(k.t, res.Error)
 			for end = res.HighWatermark; ; {
 				record, err := res.Records.ReadRecord()
 				if errors.Is(err, io.EOF) {
 					break
 				}
-				check(k.t, err)
+				must.Succeed(k.t, err)
 				key, keyErr := kafka.ReadAll(record.Key)
 				value, valueErr := kafka.ReadAll(record.Value)
-				check(k.t, errors.Join(keyErr, valueErr))
+				must.Succeed(k.t, errors.Join(keyErr, valueErr))
 				messages = append(messages, kafka.Message{Partition: partition.ID, Offset: record.Offset, Time: record.Time, Key: key, Value: value})
 				offset = record.Offset + 1
 			}

@@ -9,6 +9,8 @@ import (
 	"regexp"
 	"syscall"
 	"testing"
+
+	"mcptap/internal/must"
 )
 
 // StartOpenSearch needs install_opensearch, and returns the URL of a single node with no authentication.
@@ -18,13 +20,13 @@ func StartOpenSearch(t testing.TB) string {
 	home := filepath.Join(prefix, "libexec/opensearch")
 	// The server refuses to run as root, and another user cannot enter a test's own directory.
 	dir, err := os.MkdirTemp("", "opensearch")
-	check(t, err)
+	must.Succeed(t, err)
 	t.Cleanup(func() { os.RemoveAll(dir) })
 	config := filepath.Join(dir, "config")
-	check(t, exec.Command("cp", "-rL", filepath.Join(home, "config"), config).Run())
+	must.Succeed(t, exec.Command("cp", "-rL", filepath.Join(home, "config"), config).Run())
 	options, err := os.ReadFile(filepath.Join(config, "jvm.options"))
-	check(t, err)
-	check(t, os.WriteFile(filepath.Join(config, "jvm.options"), regexp.MustCompile(`.*Xlog:gc.*`).ReplaceAll(options, nil), 0o600))
+	must.Succeed(t, err)
+	must.Succeed(t, os.WriteFile(filepath.Join(config, "jvm.options"), regexp.MustCompile(`.*Xlog:gc.*`).ReplaceAll(options, nil), 0o600))
 
 	address := FreeAddress(t)
 	_, httpPort, _ := net.SplitHostPort(address)
@@ -37,7 +39,7 @@ func StartOpenSearch(t testing.TB) string {
 		"OPENSEARCH_JAVA_OPTS=-Xms512m -Xmx512m -XX:TieredStopAtLevel=1")
 	if os.Getuid() == 0 {
 		const nobody = 65534
-		check(t, filepath.WalkDir(dir, func(path string, _ fs.DirEntry, _ error) error { return os.Chown(path, nobody, nobody) }))
+		must.Succeed(t, filepath.WalkDir(dir, func(path string, _ fs.DirEntry, _ error) error { return os.Chown(path, nobody, nobody) }))
 		cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: nobody, Gid: nobody}}
 	}
 	url := "http://" + address

@@ -11,6 +11,8 @@ import (
 	"syscall"
 	"testing"
 	"time"
+
+	"mcptap/internal/must"
 )
 
 // Tool returns the path of something that CI installs. Without it the test is skipped, or fails if CI is set.
@@ -32,34 +34,13 @@ func Missing(t testing.TB, reason string) {
 	t.Skip(reason)
 }
 
-// Binary builds mcptap as it is released, and returns its path.
-func Binary(t testing.TB) string {
-	t.Helper()
-	root, err := exec.Command("go", "list", "-m", "-f", "{{.Dir}}", "mcptap").Output()
-	check(t, err)
-	path := filepath.Join(t.TempDir(), "mcptap")
-	build := exec.Command("go", "build", "-o", path, "./cmd/mcptap")
-	build.Dir, build.Env = string(root[:len(root)-1]), append(os.Environ(), "CGO_ENABLED=0")
-	if out, err := build.CombinedOutput(); err != nil {
-		t.Fatalf("go build: %v\n%s", err, out)
-	}
-	return path
-}
-
 // FreeAddress returns a loopback address that nothing listens on.
 func FreeAddress(t testing.TB) string {
 	t.Helper()
 	l, err := net.Listen("tcp", "127.0.0.1:0")
-	check(t, err)
+	must.Succeed(t, err)
 	defer l.Close()
 	return l.Addr().String()
-}
-
-func check(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }
 
 type process struct {
@@ -71,12 +52,12 @@ type process struct {
 func start(t testing.TB, cmd *exec.Cmd, ready func() bool) *process {
 	t.Helper()
 	log, err := os.Create(filepath.Join(t.TempDir(), "log"))
-	check(t, err)
+	must.Succeed(t, err)
 	defer log.Close()
 	if cmd.Stderr = log; cmd.Stdout == nil {
 		cmd.Stdout = log
 	}
-	check(t, cmd.Start())
+	must.Succeed(t, cmd.Start())
 	p := &process{cmd, make(chan struct{})}
 	go func() {
 		_ = cmd.Wait()

@@ -9,6 +9,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 
+	"mcptap/internal/must"
 	"mcptap/splunk"
 	"mcptap/test/services"
 )
@@ -20,8 +21,8 @@ func TestAppInspectPassesTheAppForSplunkCloud(t *testing.T) {
 	}
 	dir := t.TempDir()
 	var archive bytes.Buffer
-	check(t, splunk.Package(&archive))
-	check(t, os.WriteFile(filepath.Join(dir, "mcptap.tgz"), archive.Bytes(), 0o600))
+	must.Succeed(t, splunk.Package(&archive))
+	must.Succeed(t, os.WriteFile(filepath.Join(dir, "mcptap.tgz"), archive.Bytes(), 0o600))
 
 	cmd := exec.CommandContext(t.Context(), program, "inspect", "mcptap.tgz", "--mode", "precert", "--included-tags", "cloud", "--output-file", "report.json")
 	cmd.Dir = dir
@@ -32,7 +33,7 @@ func TestAppInspectPassesTheAppForSplunkCloud(t *testing.T) {
 	var report struct {
 		Summary map[string]int `json:"summary"`
 	}
-	check(t, json.Unmarshal(must(os.ReadFile(filepath.Join(dir, "report.json"))), &report))
+	must.Succeed(t, json.Unmarshal(must.Get(os.ReadFile(filepath.Join(dir, "report.json"))), &report))
 	t.Log(report.Summary)
 	// A package that AppInspect cannot open skips its checks and fails few.
 	if s := report.Summary; s["error"]+s["failure"]+s["future_failure"] > 0 || s["success"] < 100 {

@@ -6,52 +6,23 @@ import (
 	"fmt"
 	"net/http/httptest"
 	"net/netip"
-	"os/exec"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	"mcptap/emitter"
+	"mcptap/internal/must"
 	"mcptap/internal/spltest"
 	"mcptap/internal/traffic"
 	"mcptap/splunk"
 	"mcptap/test/services"
 )
 
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
-
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-// mcptap is the path of the binary.
-type mcptap string
-
-func (m mcptap) run(t *testing.T, stdin []byte, args ...string) []byte {
-	t.Helper()
-	var logs bytes.Buffer
-	cmd := exec.CommandContext(t.Context(), string(m), args...)
-	cmd.Stdin, cmd.Stderr = bytes.NewReader(stdin), &logs
-	out, err := cmd.Output()
-	if err != nil {
-		t.Fatalf("%v: %v\n%s", args, err, &logs)
-	}
-	return out
-}
-
 // session returns a capture in which a client lists a server's tools and prompts.
 func session(t *testing.T, server *traffic.Server, at time.Time) []byte {
 	var capture bytes.Buffer
-	check(t, traffic.WritePcap(&capture, traffic.Record(at, func(n *traffic.Network) {
+	must.Succeed(t, traffic.WritePcap(&capture, traffic.Record(at, func(n *traffic.Network) {
 		conn := n.Dial(netip.MustParseAddrPort("192.0.2.2:50000"), netip.MustParseAddrPort("192.0.2.1:80"))
 		client := traffic.Connect(conn, server, "ide", fmt.Sprint(at.Unix()))
 		client.ListTools()
@@ -63,7 +34,7 @@ func session(t *testing.T, server *traffic.Server, at time.Time) []byte {
 
 // Splunk hears only from taps with empty disks, and must judge as one tap does that has seen every release.
 func TestReleasesAreJudgedAsInGo(t *testing.T) {
-	histories, binary := services.Releases(t), mcptap(services.Binary(t))
+	histories, binary := services.Releases(t), services.Binary(t)
 	t.Setenv("MCPTAP_SPLUNK_TOKEN", "token")
 	for _, deployed := range []bool{false, true} {
 		for _, approving := range []bool{false, true} {
@@ -81,8 +52,8 @@ func TestReleasesAreJudgedAsInGo(t *testing.T) {
 	}
 }
 
-func follow(t *testing.T, binary mcptap, history []services.Release, deployed, approving bool, tally map[string]int) {
-	s := must(spltest.Load(must(splunk.Files())))
+func follow(t *testing.T, binary string, history []services.Release, deployed, approving bool, tally map[string]int) {
+	s := must.Get(spltest.Load(must.Get(splunk.Files())))
 	api := httptest.NewServer(s.API("token"))
 	defer api.Close()
 	state := t.TempDir()
@@ -92,17 +63,11 @@ func follow(t *testing.T, binary mcptap, history []services.Release, deployed, a
 		if deployed {
 			read = append(read, "--deploy-version", r.PackageVersion)
 		}
-		check(t, s.Index(s.Now, binary.run(t, capture, read...)))
-		var judged []emitter.Event
-		for line := range bytes.Lines(binary.run(t, capture, append(read, "--state", state)...)) {
-			var e emitter.Event
-			check(t, emitter.ParseFlat(line, &e))
-			judged = append(judged, e)
-		}
-
+		must.Succeed(t, s.Index(s.Now, services.Run(t, capture, binary, read...)))
+		judged := services.Events(t, services.Run(t, capture, binary, append(read, "--state", state)...))
 		name := r.Server.Host + " " + r.PackageVersion
 		var got []string
-		for _, alert := range must(s.Advance(10 * time.Minute)) {
+		for _, alert := range must.Get(s.Advance(10 * time.Minute)) {
 			got = append(got, alert.Row.Get("verdict")+" "+alert.Row.Get("route"))
 			tally[alert.Row.Get("route")]++
 		}
@@ -111,8 +76,8 @@ func follow(t *testing.T, binary mcptap, history []services.Release, deployed, a
 		}
 		tally["definitions"] += compareVerdicts(t, name, judged, s.Collection("mcp_tool_status"))
 		if approving {
-			must(s.Search("| `mcptap_open` | `mcptap_approve`"))
-			binary.run(t, nil, "baseline", "pull", "--state", state, "--splunk-url", api.URL)
+			must.Get(s.Search("| `mcptap_open` | `mcptap_approve`"))
+			services.Run(t, nil, binary, "baseline", "pull", "--state", state, "--splunk-url", api.URL)
 		}
 	}
 }

@@ -9,18 +9,14 @@ import (
 	"testing"
 
 	"mcptap/internal/inline/npm"
+	"mcptap/internal/must"
 )
 
 func TestVersion(t *testing.T) {
 	root := t.TempDir()
-	check := func(err error) {
-		if err != nil {
-			t.Fatal(err)
-		}
-	}
 	write := func(path, text string) {
-		check(os.MkdirAll(filepath.Dir(filepath.Join(root, path)), 0o700))
-		check(os.WriteFile(filepath.Join(root, path), []byte(text), 0o700))
+		must.Succeed(t, os.MkdirAll(filepath.Dir(filepath.Join(root, path)), 0o700))
+		must.Succeed(t, os.WriteFile(filepath.Join(root, path), []byte(text), 0o700))
 	}
 	install := func(dir, name, version string) {
 		write(dir+"/node_modules/"+name+"/package.json", `{"name":"`+name+`","version":"`+version+`"}`)
@@ -35,9 +31,9 @@ func TestVersion(t *testing.T) {
 	install("project", "@acme/local", "1.0.0")
 	// npm names this directory for the specification that it was asked to run.
 	install("home/.npm/_npx/5b2dd62b9d0bddd4", "@modelcontextprotocol/server-everything", "3.0.0")
-	check(os.Symlink("../lib/node_modules/@acme/global/dist/index.js", filepath.Join(root, "usr/bin/acme")))
-	check(os.Symlink("../lib/node_modules/tsx/dist/index.js", filepath.Join(root, "usr/bin/tsx")))
-	check(os.Symlink("../../checkout", filepath.Join(root, "project/node_modules/linked")))
+	must.Succeed(t, os.Symlink("../lib/node_modules/@acme/global/dist/index.js", filepath.Join(root, "usr/bin/acme")))
+	must.Succeed(t, os.Symlink("../lib/node_modules/tsx/dist/index.js", filepath.Join(root, "usr/bin/tsx")))
+	must.Succeed(t, os.Symlink("../../checkout", filepath.Join(root, "project/node_modules/linked")))
 	t.Chdir(filepath.Join(root, "project"))
 	t.Setenv("PATH", filepath.Join(root, "usr/bin"))
 	t.Setenv("HOME", filepath.Join(root, "home"))

@@ -12,15 +12,9 @@ import (
 
 	"mcptap/baseline"
 	"mcptap/baseline/store"
+	"mcptap/internal/must"
 	"mcptap/sinks/kafka"
 )
-
-func check(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 func newTopic(t *testing.T) (*Topic, *kfake.Cluster) {
 	t.Helper()
@@ -28,9 +22,9 @@ func newTopic(t *testing.T) (*Topic, *kfake.Cluster) {
 	t.Cleanup(cluster.Close)
 	events.Brokers = cluster.ListenAddrs()
 	topic, err := Open(Config{}, events, zerolog.Nop())
-	check(t, err)
+	must.Succeed(t, err)
 	t.Cleanup(topic.Close)
-	check(t, topic.Create(t.Context()))
+	must.Succeed(t, topic.Create(t.Context()))
 	return topic, cluster
 }
 
@@ -46,10 +40,10 @@ func TestCompactionKeepsTheEarlierSighting(t *testing.T) {
 	topic, cluster := newTopic(t)
 	for _, second := range []int64{10, 10, 20, 20} {
 		seen, _ := sighted("files", "read", "Reads.", second)
-		check(t, topic.Publish(t.Context(), Updates{"files": {Records: baseline.Records{Sightings: []baseline.Sighting{seen}}}}))
+		must.Succeed(t, topic.Publish(t.Context(), Updates{"files": {Records: baseline.Records{Sightings: []baseline.Sighting{seen}}}}))
 	}
 	cluster.Compact()
-	check(t, topic.Edit(t.Context(), "", func(st *store.Store) error {
+	must.Succeed(t, topic.Edit(t.Context(), "", func(st *store.Store) error {
 		held, err := st.Load("files")
 		want, _ := sighted("files", "read", "Reads.", 10)
 		if diff := cmp.Diff([]baseline.Sighting{want}, held.Sightings); diff != "" {
@@ -72,12 +66,12 @@ func TestEditPublishesMoreThanOneBatch(t *testing.T) {
 		added.Sightings = append(added.Sightings, seen)
 		added.AddText(seen.Pin, text)
 	}
-	check(t, topic.Edit(t.Context(), "", func(st *store.Store) error { return st.Merge(added.Records) }))
+	must.Succeed(t, topic.Edit(t.Context(), "", func(st *store.Store) error { return st.Merge(added.Records) }))
 	for server, want := range map[string][2]int{"": {tools, tools - 1}, "clock": {1, 1}} {
 		var got [2]int
 		reader := topic.Reader()
 		reader.Server = server
-		check(t, reader.CatchUp(t.Context(), func(u *Update) error {
+		must.Succeed(t, reader.CatchUp(t.Context(), func(u *Update) error {
 			got[0], got[1] = got[0]+len(u.Sightings), got[1]+len(u.Texts)
 			return nil
 		}))
@@ -95,7 +89,7 @@ func FuzzRecord(f *testing.F) {
 	}}
 	for _, r := range seed.records() {
 		m, err := encode("", r)
-		check(f, err)
+		must.Succeed(f, err)
 		f.Add(m.Value)
 	}
 	f.Fuzz(func(t *testing.T, value []byte) {
@@ -105,8 +99,8 @@ func FuzzRecord(f *testing.F) {
 		}
 		for _, r := range read.records() {
 			m, err := encode("", r)
-			check(t, err)
-			check(t, again.add(m.Value))
+			must.Succeed(t, err)
+			must.Succeed(t, again.add(m.Value))
 		}
 		if len(again.records()) != len(read.records()) {
 			t.Errorf("%s does not survive being written again", value)
