@@ -16,6 +16,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"mcptap/emitter"
+	"mcptap/internal/must"
 	"mcptap/sinks/sinktest"
 )
 
@@ -59,7 +60,7 @@ func drain(b *testing.B, d *Delivery) {
 	for n := range b.N {
 		d.Append(events[n%len(events)])
 	}
-	check(b, d.Close(b.Context()))
+	must.Succeed(b, d.Close(b.Context()))
 	b.ReportMetric(float64(d.Stats().Sinks[0].Delivered)/b.Elapsed().Seconds(), "events/s")
 }
 
@@ -94,6 +95,6 @@ func BenchmarkShortRun(b *testing.B) {
 	for b.Loop() {
 		d := open(b, cfg, opts)
 		d.Append(sinktest.Event(0))
-		check(b, d.Close(b.Context()))
+		must.Succeed(b, d.Close(b.Context()))
 	}
 }

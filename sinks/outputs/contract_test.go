@@ -19,6 +19,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"mcptap/emitter"
+	"mcptap/internal/must"
 	"mcptap/sinks/sinktest"
 )
 
@@ -95,7 +96,7 @@ func kafkaSubject(t *testing.T) subject {
 		})
 	}
 	consumer, err := kgo.NewClient(kgo.SeedBrokers(cluster.ListenAddrs()...), kgo.ConsumeTopics(s.cfg.Kafka.Topic), kgo.FetchMaxWait(50*time.Millisecond))
-	check(t, err)
+	must.Succeed(t, err)
 	t.Cleanup(consumer.Close)
 	var events []emitter.Event
 	s.received = func() []emitter.Event {
@@ -119,7 +120,7 @@ func fileSubject(t *testing.T) subject {
 	path := filepath.Join(t.TempDir(), "events.jsonl")
 	s.cfg.File.Path = path
 	s.misbehave = func(_ sinktest.Fault, more func() bool) {
-		check(t, os.Mkdir(path, 0o700))
+		must.Succeed(t, os.Mkdir(path, 0o700))
 		go func() {
 			for more() && t.Context().Err() == nil {
 				time.Sleep(50 * time.Millisecond)
@@ -154,7 +155,7 @@ func TestContractOutlastsFaults(t *testing.T) {
 				d := open(t, s.cfg, Options{StateDir: t.TempDir()})
 				appendMixed(d, 0, 200)
 				sinktest.Eventually(t, "all are acknowledged", func() bool { return d.Acknowledged() == 200 })
-				check(t, d.Close(t.Context()))
+				must.Succeed(t, d.Close(t.Context()))
 				wantIDs(t, s.received(), 0, 200)
 				if stats := d.Stats(); requests.Load() == 0 || stats.SpoolDepth != 0 || len(stats.Discards) != 0 || stats.Sinks[0].LastError != "" {
 					t.Errorf("after %d requests: %+v", requests.Load(), stats)
@@ -173,7 +174,7 @@ func TestContractKeepsEventsOverARestart(t *testing.T) {
 		d := open(t, s.cfg, opts)
 		appendMixed(d, 0, 100)
 		sinktest.Eventually(t, "the sink fails", func() bool { return d.Durable() == 100 && d.Stats().Sinks[0].LastError != "" })
-		wantError(t, d.Close(expired()), "100 events not delivered, kept in "+opts.StateDir, "misconfigured")
+		wantError(t, exit(d), "100 events not delivered, kept in "+opts.StateDir, "misconfigured")
 		if n := d.Acknowledged(); n != 0 {
 			t.Errorf("%d events count as acknowledged", n)
 		}
@@ -181,7 +182,7 @@ func TestContractKeepsEventsOverARestart(t *testing.T) {
 		mended.Store(true)
 		d = open(t, s.cfg, opts)
 		appendMixed(d, 100, 120)
-		check(t, d.Close(t.Context()))
+		must.Succeed(t, d.Close(t.Context()))
 		wantIDs(t, s.received(), 0, 120)
 	})
 }
@@ -199,13 +200,13 @@ func TestContractIsolatesAPoisonedEvent(t *testing.T) {
 		s.poison(poisoned)
 		d.Append(poisoned)
 		appendMixed(d, 60, 100)
-		check(t, d.Close(t.Context()))
+		must.Succeed(t, d.Close(t.Context()))
 
 		wantIDs(t, s.received(), 0, 100)
 		wantLoss(t, s.received(), "refused", "page", 1)
 		stats := d.Stats().Sinks[0]
 		letters, err := os.ReadFile(filepath.Join(dir, "dead-letter-"+stats.Name+".jsonl"))
-		check(t, err)
+		must.Succeed(t, err)
 		if stats.DeadLettered != 1 || bytes.Count(letters, []byte{'\n'}) != 1 || !bytes.Contains(letters, poisoned.AppendFlat(nil)) {
 			t.Errorf("%+v, with the dead letters %.300s", stats, letters)
 		}
@@ -218,7 +219,7 @@ func TestContractKeepsEachServersOrder(t *testing.T) {
 		const count = 4000
 		d := open(t, s.cfg, Options{StateDir: t.TempDir(), Wait: true})
 		appendMixed(d, 0, count)
-		check(t, d.Close(t.Context()))
+		must.Succeed(t, d.Close(t.Context()))
 		events := s.received()
 		wantIDs(t, events, 0, count)
 		latest := map[string]time.Time{}
@@ -229,13 +230,6 @@ func TestContractKeepsEachServersOrder(t *testing.T) {
 			latest[e.Server] = e.Timestamp
 		}
 	})
-}
-
-func check(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }
 
 func wantError(t *testing.T, err error, parts ...string) {
@@ -256,7 +250,7 @@ func expired() context.Context {
 func open(t testing.TB, cfg Config, opts Options) *Delivery {
 	t.Helper()
 	d, err := Open(cfg, opts)
-	check(t, err)
+	must.Succeed(t, err)
 	return d
 }
 
@@ -275,7 +269,7 @@ func parseLines(t *testing.T, data []byte) (events []emitter.Event) {
 	t.Helper()
 	for line := range bytes.Lines(data) {
 		var e emitter.Event
-		check(t, emitter.ParseFlat(line, &e))
+		must.Succeed(t, emitter.ParseFlat(line, &e))
 		events = append(events, e)
 	}
 	return events
@@ -311,4 +305,14 @@ func wantLoss(t *testing.T, events []emitter.Event, reason, route string, count 
 	if reports == 0 || sum != count {
 		t.Errorf("want a %s loss of %d routed to %s, got %d in %d events", reason, count, route, sum, reports)
 	}
+}
+
+// exit closes with no time to send, and then lets go of the spool as the end of a process would.
+func exit(d *Delivery) error {
+	err := d.Close(expired())
+	d.running.Wait()
+	if d.spool != nil {
+		d.spool.Close()
+	}
+	return err
 }

@@ -23,6 +23,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"mcptap/emitter"
+	"mcptap/internal/must"
 	"mcptap/sinks/sinktest"
 	"mcptap/sinks/spool"
 )
@@ -45,7 +46,7 @@ func leave(t *testing.T, end int) Options {
 	d := open(t, deadHEC(), opts)
 	appendMixed(d, 0, end)
 	stored(t, d)
-	wantError(t, d.Close(expired()), "kept in")
+	wantError(t, exit(d), "kept in")
 	return opts
 }
 
@@ -59,10 +60,10 @@ func spoolFile(opts Options) string { return filepath.Join(opts.StateDir, "spool
 func execute(t *testing.T, opts Options, statement string) {
 	t.Helper()
 	db, err := sql.Open("sqlite", spoolFile(opts))
-	check(t, err)
+	must.Succeed(t, err)
 	defer db.Close()
 	_, err = db.Exec(statement)
-	check(t, err)
+	must.Succeed(t, err)
 }
 
 func TestADeadSinkHoldsUpNoOther(t *testing.T) {
@@ -76,25 +77,25 @@ func TestADeadSinkHoldsUpNoOther(t *testing.T) {
 	if stats := d.Stats(); stats.SpoolDepth != 1000 || d.Durable() != 1000 || d.Acknowledged() != 0 {
 		t.Errorf("durable %d, acknowledged %d, %+v", d.Durable(), d.Acknowledged(), stats)
 	}
-	wantError(t, d.Close(expired()), "hec "+dead.HEC.URLs[0]+": 1000 events not delivered")
+	wantError(t, exit(d), "hec "+dead.HEC.URLs[0]+": 1000 events not delivered")
 }
 
 func TestACorrectedURLReceivesWhatWasKept(t *testing.T) {
 	t.Parallel()
 	opts, s := leave(t, 500), hecSubject(t)
-	check(t, open(t, s.cfg, opts).Close(t.Context()))
+	must.Succeed(t, open(t, s.cfg, opts).Close(t.Context()))
 	wantIDs(t, s.received(), 0, 500)
 }
 
 func TestARemovedSinksEventsWaitAWeek(t *testing.T) {
 	t.Parallel()
 	opts, s := leave(t, 50), fileSubject(t)
-	check(t, open(t, s.cfg, opts).Close(t.Context()))
+	must.Succeed(t, open(t, s.cfg, opts).Close(t.Context()))
 	if events := s.received(); len(events) != 0 {
 		t.Errorf("the file got %d events that were HEC's", len(events))
 	}
 	execute(t, opts, "UPDATE queues SET used_at = used_at - 8 * 86400")
-	check(t, open(t, s.cfg, opts).Close(t.Context()))
+	must.Succeed(t, open(t, s.cfg, opts).Close(t.Context()))
 	wantLoss(t, s.received(), "sink_removed", "page", 50)
 }
 
@@ -123,7 +124,7 @@ func TestProcessesShareASpool(t *testing.T) {
 	}
 	wg.Wait()
 	mended.Store(true)
-	check(t, apart.Close(t.Context()))
+	must.Succeed(t, apart.Close(t.Context()))
 	wantIDs(t, shared.received(), 0, processes*each)
 	wantIDs(t, other.received(), 9000, 9010)
 	if n := len(shared.received()); n != processes*each {
@@ -139,8 +140,8 @@ func TestProcessesWithOneURLKeepTheirOwnIndexes(t *testing.T) {
 	first.Append(sinktest.Event(0))
 	stored(t, first)
 	cfg.HEC.Token, cfg.HEC.Index = sinktest.Token, "other"
-	check(t, open(t, cfg, opts).Close(t.Context()))
-	wantError(t, first.Close(expired()), "1 event not delivered")
+	must.Succeed(t, open(t, cfg, opts).Close(t.Context()))
+	wantError(t, exit(first), "1 event not delivered")
 	if len(r.Events()) != 0 {
 		t.Errorf("an event for the index mcp went to %s", r.Events()[0].Index)
 	}
@@ -171,7 +172,7 @@ func TestAFullSpoolGivesUpRoutineEventsFirst(t *testing.T) {
 				t.Errorf("the spool holds %d bytes", used)
 			}
 			mended.Store(true)
-			check(t, d.Close(t.Context()))
+			must.Succeed(t, d.Close(t.Context()))
 			ids := numbers(s.received())
 			if !slices.Contains(ids, 0) || !slices.Contains(ids, count-1) {
 				t.Error("the page or the newest event was given up")
@@ -200,7 +201,7 @@ func TestASpoolFullOfADeadSinksFindingsCostsAnotherSinkNothing(t *testing.T) {
 	if d.Stats().Discards["spool_full"] == 0 {
 		t.Error("the spool never filled")
 	}
-	wantError(t, d.Close(expired()), "kept in")
+	wantError(t, exit(d), "kept in")
 	wantIDs(t, s.received(), 0, count)
 }
 
@@ -213,7 +214,7 @@ func TestWaitLosesNothingToAFullSpoolOrASlowSink(t *testing.T) {
 	s.misbehave(sinktest.Slow, func() bool { return requests.Add(1) < 4 })
 	d := open(t, s.cfg, Options{StateDir: t.TempDir(), Wait: true})
 	appendMixed(d, 0, count)
-	check(t, d.Close(t.Context()))
+	must.Succeed(t, d.Close(t.Context()))
 	if ids := numbers(s.received()); len(ids) != count || len(d.Stats().Discards) != 0 {
 		t.Errorf("%d events arrived, with the discards %v", len(ids), d.Stats().Discards)
 	}
@@ -289,7 +290,7 @@ func TestCloseSendsFindingsFirstAfterAnOutage(t *testing.T) {
 	go func() { closed <- d.Close(t.Context()) }()
 	time.Sleep(200 * time.Millisecond)
 	mended.Store(true)
-	check(t, <-closed)
+	must.Succeed(t, <-closed)
 	wantIDs(t, s.received(), 0, count)
 	if first := slices.IndexFunc(s.received(), func(e emitter.Event) bool { return e.Routine() }); first != count/7 {
 		t.Errorf("the first routine event came after %d findings, of %d", first, count/7)
@@ -300,12 +301,12 @@ func TestARotatedTokenIsPickedUp(t *testing.T) {
 	t.Parallel()
 	s := hecSubject(t)
 	s.cfg.HEC.TokenFile = filepath.Join(t.TempDir(), "token")
-	check(t, os.WriteFile(s.cfg.HEC.TokenFile, []byte("expired\n"), 0o600))
+	must.Succeed(t, os.WriteFile(s.cfg.HEC.TokenFile, []byte("expired\n"), 0o600))
 	d := open(t, s.cfg, Options{StateDir: t.TempDir()})
 	appendMixed(d, 0, 10)
 	sinktest.Eventually(t, "the token is refused", func() bool { return d.Stats().Sinks[0].LastError != "" })
-	check(t, os.WriteFile(s.cfg.HEC.TokenFile, []byte("\ufeff"+sinktest.Token+"\r\n"), 0o600))
-	check(t, d.Close(t.Context()))
+	must.Succeed(t, os.WriteFile(s.cfg.HEC.TokenFile, []byte("\ufeff"+sinktest.Token+"\r\n"), 0o600))
+	must.Succeed(t, d.Close(t.Context()))
 	wantIDs(t, s.received(), 0, 10)
 }
 
@@ -313,7 +314,7 @@ func TestADamagedSpoolRecovers(t *testing.T) {
 	t.Parallel()
 	const count, page = 1000, 4096
 	intact, err := os.ReadFile(spoolFile(leave(t, count)))
-	check(t, err)
+	must.Succeed(t, err)
 	damaged := map[string][]byte{"cut short": intact[:len(intact)/2]}
 	for start := 0; start < len(intact); start += page {
 		damaged[fmt.Sprint("page at ", start)] = slices.Concat(intact[:start], bytes.Repeat([]byte{0xAB}, page), intact[start+page:])
@@ -321,10 +322,10 @@ func TestADamagedSpoolRecovers(t *testing.T) {
 	salvaged := 0
 	for name, data := range damaged {
 		opts, s := Options{StateDir: t.TempDir()}, hecSubject(t)
-		check(t, errors.Join(os.Mkdir(filepath.Dir(spoolFile(opts)), 0o700), os.WriteFile(spoolFile(opts), data, 0o600)))
+		must.Succeed(t, errors.Join(os.Mkdir(filepath.Dir(spoolFile(opts)), 0o700), os.WriteFile(spoolFile(opts), data, 0o600)))
 		d := open(t, s.cfg, opts)
 		d.Append(sinktest.Event(count))
-		check(t, d.Close(t.Context()))
+		must.Succeed(t, d.Close(t.Context()))
 		ids := slices.Compact(slices.Sorted(slices.Values(numbers(s.received()))))
 		reported := slices.ContainsFunc(s.received(), func(e emitter.Event) bool { return e.Reason == "spool_damaged" })
 		if !slices.Contains(ids, count) || (len(ids) <= count && !reported) || d.Stats().SpoolError != "" {
@@ -351,7 +352,7 @@ func TestEventsFlowWhileTheSpoolCannotBeUsed(t *testing.T) {
 	t.Parallel()
 	opts, s := Options{StateDir: t.TempDir()}, hecSubject(t)
 	obstacle := filepath.Join(opts.StateDir, "spool")
-	check(t, os.WriteFile(obstacle, nil, 0o600))
+	must.Succeed(t, os.WriteFile(obstacle, nil, 0o600))
 	d := open(t, s.cfg, opts)
 	appendMixed(d, 0, 100)
 	sinktest.Eventually(t, "all are acknowledged", func() bool { return d.Acknowledged() == 100 })
@@ -361,10 +362,10 @@ func TestEventsFlowWhileTheSpoolCannotBeUsed(t *testing.T) {
 	var mended atomic.Bool
 	s.misbehave(sinktest.Busy, func() bool { return !mended.Load() })
 	appendMixed(d, 100, 200)
-	check(t, os.Remove(obstacle))
+	must.Succeed(t, os.Remove(obstacle))
 	stored(t, d)
 	mended.Store(true)
-	check(t, d.Close(t.Context()))
+	must.Succeed(t, d.Close(t.Context()))
 	wantIDs(t, s.received(), 0, 200)
 }
 
@@ -372,10 +373,10 @@ func TestCloseDoesNotWaitForALockedSpool(t *testing.T) {
 	t.Parallel()
 	opts := leave(t, 1)
 	db, err := sql.Open("sqlite", spoolFile(opts))
-	check(t, err)
+	must.Succeed(t, err)
 	defer db.Close()
 	_, err = db.Exec("BEGIN EXCLUSIVE")
-	check(t, err)
+	must.Succeed(t, err)
 	d := open(t, deadHEC(), opts)
 	appendMixed(d, 0, 5)
 	wantError(t, d.Close(expired()), "5 events not delivered and not kept")
@@ -397,7 +398,7 @@ func TestFullMemoryGivesUpRoutineEventsFirst(t *testing.T) {
 	d.Append(sinktest.Finding(1))
 	go func() { w.CloseWithError(d.Close(t.Context())) }()
 	out, err := io.ReadAll(r)
-	check(t, err)
+	must.Succeed(t, err)
 	events := parseLines(t, out)
 	wantIDs(t, events, 0, 2)
 	wantLoss(t, events, "memory_full", "coverage", count+1-len(numbers(events)))
@@ -430,7 +431,7 @@ func TestValidateNamesTheSetting(t *testing.T) {
 	} {
 		cfg := deadHEC()
 		cfg.Kafka.Brokers = []string{"127.0.0.1:1"}
-		check(t, cfg.Validate())
+		must.Succeed(t, cfg.Validate())
 		change(&cfg)
 		err := cfg.Validate()
 		if wantError(t, err, want); err != nil && strings.Contains(err.Error(), "hunter2") {

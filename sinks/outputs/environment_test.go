@@ -4,6 +4,7 @@ import (
 	"testing"
 
 	"mcptap/emitter"
+	"mcptap/internal/must"
 	"mcptap/sinks/sinktest"
 )
 
@@ -46,10 +47,10 @@ func TestARefusedIndexHoldsUpNoOther(t *testing.T) {
 						return len(r.Events()) == start+50 && len(s) == 1 && s[0].Pending == uint64(start+50) && s[0].LastError != ""
 					})
 				}
-				wantError(t, d.Close(expired()), "00 events not delivered, kept in")
+				wantError(t, exit(d), "00 events not delivered, kept in")
 			}
 			r.Bar("")
-			check(t, open(t, cfg, opts).Close(t.Context()))
+			must.Succeed(t, open(t, cfg, opts).Close(t.Context()))
 			wantIDs(t, eventsAt(r)[:200], 0, 200)
 			wantIDs(t, eventsAt(r)[200:], 1000, 1200)
 		})
@@ -65,7 +66,7 @@ func TestWaitGivesUpOnlyTheRefusedIndex(t *testing.T) {
 	for range 10 {
 		appendAlternating(d, emitter.Dev, 0, 500)
 	}
-	check(t, d.Err())
+	must.Succeed(t, d.Err())
 	wantError(t, d.Close(t.Context()), "5000 events not delivered and not kept", `create the index "mcp_dev"`)
 	if n := len(r.Events()); n != 5000 {
 		t.Errorf("%d of 5000 pages arrived", n)
@@ -79,8 +80,8 @@ func TestAnEnvironmentThatLosesItsIndexGoesToTheMainOne(t *testing.T) {
 	d := open(t, cfg, opts)
 	appendAlternating(d, "staging", 0, 1000)
 	stored(t, d)
-	wantError(t, d.Close(expired()), "kept in")
-	check(t, open(t, s.cfg, opts).Close(t.Context()))
+	wantError(t, exit(d), "kept in")
+	must.Succeed(t, open(t, s.cfg, opts).Close(t.Context()))
 	if n := len(s.received()); n != 2000 {
 		t.Errorf("%d of 2000 events arrived", n)
 	}
