@@ -133,7 +133,10 @@ func (c *catalog) item(kind baseline.Kind, raw []byte) *item {
 		name: name, cut: name != def.Name, pin: def.Pin, descHash: def.DescHash, schema: def.Schema,
 		cues: c.scanner.Scan(def), ambiguity: def.Ambiguity,
 	}
-	remember(c.items, kind, raw, it, 1)
+	// A definition comes back outside its page only if the server reorders or changes its list, so most need no copy.
+	if _, again := c.texts.get(def.Pin); again || kind == baseline.Instructions {
+		remember(c.items, kind, raw, it, 1)
+	}
 	c.texts.put(def.Pin, def.Text, len(def.Text))
 	return it
 }
