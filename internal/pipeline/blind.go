@@ -2,7 +2,6 @@ package pipeline
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 	"time"
 
@@ -88,14 +87,14 @@ func (p *Pipeline) closeWindows(due func(ends time.Time) bool) {
 		return
 	}
 	p.nextWindow = p.now.Add(lastingWindow)
-	keys := slices.Collect(maps.Keys(p.blind))
-	keys = slices.DeleteFunc(keys, func(key blindKey) bool {
-		ends := p.blind[key].ends
-		if !due(ends) && ends.Before(p.nextWindow) {
-			p.nextWindow = ends
+	var keys []blindKey
+	for key, w := range p.blind {
+		if due(w.ends) {
+			keys = append(keys, key)
+		} else if w.ends.Before(p.nextWindow) {
+			p.nextWindow = w.ends
 		}
-		return !due(ends)
-	})
+	}
 	slices.SortFunc(keys, func(a, b blindKey) int {
 		return cmp.Or(cmp.Compare(a.server, b.server), cmp.Compare(a.reason, b.reason), cmp.Compare(a.route, b.route))
 	})

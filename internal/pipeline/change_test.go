@@ -6,6 +6,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/google/uuid"
+
 	"mcptap/baseline"
 	"mcptap/emitter"
 	"mcptap/internal/mcp"
@@ -145,4 +147,12 @@ func TestEndlessDefinitionsPageOnceAnHourAndSpareOthers(t *testing.T) {
 	p.list("a=B")
 	p.expect(emitter.BlindSpot, "over_limit page", "over_limit page", "over_limit review", "over_limit review")
 	p.equal([]any{host, "silent_drift", 51}, []any{p.last(emitter.Drift).Server, p.last(emitter.Drift).Verdict, p.Stats().Sightings})
+}
+
+func TestAnEventIDIsTheLibrarysNameBasedUUID(t *testing.T) {
+	p := newTap(t, nil, nil)
+	p.list("a=A")
+	p.Finish()
+	e := p.last(emitter.Drift)
+	p.equal(uuid.NewSHA1(uuid.NameSpaceURL, []byte("urn:mcptap:drift\n"+e.ChangeID+"\nreview\n0")).String(), e.ID)
 }

@@ -56,10 +56,10 @@ func (p *Pipeline) identity(addr address, now time.Time) *identity {
 		}
 	}
 	rule := p.rules.For(now, addr.name, name)
-	// Validate has compiled these patterns once already.
-	volatile, _ := diff.NewMatcher(rule.Volatile)
-	if len(rule.Volatile) == 0 {
-		volatile = nil
+	var volatile *diff.Matcher
+	if len(rule.Volatile) > 0 {
+		// Validate has compiled these patterns once already.
+		volatile, _ = diff.NewMatcher(rule.Volatile)
 	}
 	id := &identity{
 		name:          capText(name, maxServer),
