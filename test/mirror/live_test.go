@@ -65,9 +65,12 @@ func TestKernelVXLAN(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			server, client := pair(t)
 			receiver := newHost(t)
-			server.sh(`ip link add up0 mtu 1400 type veth peer name up0 mtu 1400 netns %d; ip addr add 10.2.0.1/24 dev up0; ip link set up0 up
-				ip link add vx0 mtu 1500 type vxlan id 42 remote 10.2.0.2 dstport 4789; ip link set vx0 up`, receiver.ID)
+			// With the neighbour fixed, the mirror does not wait a second for an ARP request that a new link dropped.
+			server.sh(`ip link add up0 mtu 1400 type veth peer name up0 address 02:00:00:00:00:02 mtu 1400 netns %d
+				ip addr add 10.2.0.1/24 dev up0; ip link set up0 up; ip neigh add 10.2.0.2 lladdr 02:00:00:00:00:02 dev up0`, receiver.ID)
 			receiver.sh("ip addr add 10.2.0.2/24 dev up0; ip link set up0 up")
+			server.awaitLink("up0")
+			server.sh("ip link add vx0 mtu 1500 type vxlan id 42 remote 10.2.0.2 dstport 4789; ip link set vx0 up")
 			server.mirrorTo("vx0")
 			tap := receiver.tap(args...)
 			want := client.list(serverAddress)

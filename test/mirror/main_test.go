@@ -94,6 +94,14 @@ func sh(format string, args ...any) error {
 func cable(server, client *host) {
 	server.sh("ip link add eth0 type veth peer name eth0 netns %d; ip addr add 10.1.0.1/24 dev eth0; ip link set eth0 up", client.ID)
 	client.sh("ip addr add 10.1.0.2/24 dev eth0; ip link set eth0 up")
+	server.awaitLink("eth0")
+	client.awaitLink("eth0")
+}
+
+// awaitLink waits for the kernel to notice a carrier, as the device drops what is sent before that.
+func (h *host) awaitLink(device string) {
+	h.t.Helper()
+	h.sh(`timeout 30 sh -c 'until ip link show %s | grep -q "state UP"; do sleep 0.01; done'`, device)
 }
 
 // mirrorTo copies both directions of the host's eth0 to another of its devices.

@@ -23,6 +23,7 @@ func TestASpanPortReachesHECAndKafka(t *testing.T) {
 		t.Fatal(err)
 	}
 	server.sh("ip link set span0 up")
+	server.awaitLink("span0")
 	server.mirrorTo("span0")
 	tap.await(tap.stderr, "capturing", 1)
 	want := slices.Concat(client.list(serverAddress), client.list(serverAddress))

@@ -149,7 +149,7 @@ func (r *ring) Run(ctx context.Context, c capture.Consumer) error {
 			c.Idle(now)
 		}
 	}
-	time.Sleep(2 * blockTimeout)
+	time.Sleep(4 * blockTimeout) // Older kernels hand over the last block on its timer's second tick, which may be late.
 	for n := len(r.memory) / blockSize; n > 0 && r.readBlock(c); n-- {
 		continue
 	}
