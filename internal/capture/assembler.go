@@ -172,10 +172,10 @@ func (a *Assembler) arrive(s *segment) {
 
 // find returns the connection that a segment fits best, which is a new one if it fits none and has something to say.
 func (a *Assembler) find(s *segment) (*connection, Side) {
-	f, from := s.flow()
+	from := s.sender()
 	var best, cheapest *connection
 	least, siblings := int64(never), 0
-	for c := a.table.first(&f); c != nil; c = c.sibling {
+	for c := a.table.first(s, from); c != nil; c = c.sibling {
 		if misfit := c.misfit(s, from, a.clock); misfit < least && !a.outlives(s, c, from) {
 			best, least = c, misfit
 		}
@@ -200,7 +200,7 @@ func (a *Assembler) find(s *segment) (*connection, Side) {
 		}
 		a.evict(cheapest)
 	}
-	c := newConnection(f, s.at)
+	c := newConnection(s.flow(), s.at)
 	a.table.add(c, a.clock)
 	a.stats.Connections++
 	return c, from

@@ -1,8 +1,6 @@
 package capture
 
 import (
-	"bytes"
-	"net/netip"
 	"time"
 )
 
@@ -18,12 +16,19 @@ const (
 // flow is a pair of endpoints, the higher port first because that is usually the client.
 type flow [2]endpoint
 
-// flow returns the segment's endpoints, and the index of its sender.
-func (s *segment) flow() (flow, Side) {
-	if s.from.port > s.to.port || (s.from.port == s.to.port && bytes.Compare(s.from.addr[:], s.to.addr[:]) > 0) {
-		return flow{s.from, s.to}, 0
+// sender returns the index of the segment's sender in its flow.
+func (s *segment) sender() Side {
+	from, to := &s.from, &s.to
+	if from.port > to.port || from.port == to.port && (from.high > to.high || from.high == to.high && from.low > to.low) {
+		return 0
 	}
-	return flow{s.to, s.from}, 1
+	return 1
+}
+
+func (s *segment) flow() (f flow) {
+	from := s.sender()
+	f[from], f[from.Peer()] = s.from, s.to
+	return f
 }
 
 // connection is the state of one TCP connection. Its sides are indexes into its flow, until they reach the stream.
@@ -42,8 +47,8 @@ type connection struct {
 	delayed   int
 	client    Side
 	handshake bool
-	// called reports that the stream has had a call since it was last ranked.
-	called bool
+	// worth is the rank that the stream asked for after its latest call.
+	worth rank
 	// settled reports that both halves have their start, so that segments can be put in order.
 	settled bool
 	// muted reports that the stream is closed, and only the connection's end is still of interest.
@@ -51,7 +56,7 @@ type connection struct {
 }
 
 func newConnection(f flow, start time.Time) *connection {
-	c := &connection{entry: entry{flow: f, timer: -1}, start: start, latest: start, resetAt: never}
+	c := &connection{entry: entry{flow: f, timer: -1}, start: start, latest: start, worth: rankSilent, resetAt: never}
 	for i := range c.halves {
 		c.halves[i].lost.deadline, c.halves[i].late.deadline = never, never
 	}
@@ -60,8 +65,8 @@ func newConnection(f flow, start time.Time) *connection {
 
 func (c *connection) identity() Conn {
 	conn := Conn{Start: c.start, Handshake: c.handshake}
-	for i, e := range c.flow {
-		conn.Addr[Side(i)^c.client] = netip.AddrPortFrom(netip.AddrFrom16(e.addr).Unmap(), e.port)
+	for i := range c.flow {
+		conn.Addr[Side(i)^c.client] = c.flow[i].addrPort()
 	}
 	return conn
 }

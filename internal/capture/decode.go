@@ -2,6 +2,7 @@ package capture
 
 import (
 	"encoding/binary"
+	"net/netip"
 	"time"
 )
 
@@ -43,10 +44,17 @@ const (
 	flagACK = 0x10
 )
 
-// endpoint is an IPv6 or IPv4-mapped address and a port, without the pointer that makes netip slower to hash.
-type endpoint struct {
-	addr [16]byte
-	port uint16
+// endpoint is an IPv6 or IPv4-mapped address and a port, in whole words, which are quick to store, compare and hash.
+type endpoint struct{ high, low, port uint64 }
+
+// mappedIPv4 is what precedes an IPv4 address in the low word.
+const mappedIPv4 = 0xffff << 32
+
+func (e *endpoint) addrPort() netip.AddrPort {
+	var addr [16]byte
+	binary.BigEndian.PutUint64(addr[:], e.high)
+	binary.BigEndian.PutUint64(addr[8:], e.low)
+	return netip.AddrPortFrom(netip.AddrFrom16(addr).Unmap(), uint16(e.port))
 }
 
 // segment is a TCP segment with its wrappings removed.
@@ -225,15 +233,14 @@ func (d *decoder) ip(b []byte) layer {
 		if total != 0 && total < header {
 			return layerMalformed
 		}
-		d.from.addr = [16]byte{10: 0xff, 0xff, b[12], b[13], b[14], b[15]}
-		d.to.addr = [16]byte{10: 0xff, 0xff, b[16], b[17], b[18], b[19]}
+		d.from, d.to = endpoint{low: mappedIPv4 | uint64(be32(b[12:]))}, endpoint{low: mappedIPv4 | uint64(be32(b[16:]))}
 		d.bound(header, total-header, total == 0)
 		if field := be16(b[6:]); field&0x3fff != 0 {
 			return d.fragment(be16(b[4:]), b[9], 8*int(field&0x1fff), field&0x2000 != 0)
 		}
 		return ipProtocol(b[9])
 	case version == 6 && len(b) >= 40:
-		d.from.addr, d.to.addr = [16]byte(b[8:]), [16]byte(b[24:])
+		d.from, d.to = endpoint{high: be64(b[8:]), low: be64(b[16:])}, endpoint{high: be64(b[24:]), low: be64(b[32:])}
 		size := int(be16(b[4:]))
 		d.bound(40, size, size == 0)
 		return ipProtocol(b[6])
@@ -254,7 +261,7 @@ func (d *decoder) fragment(id uint32, protocol byte, offset int, more bool) laye
 	if d.missing > 0 {
 		return layerMalformed
 	}
-	whole := d.fragments.add(fragmentKey{d.from.addr, d.to.addr, d.path, id, protocol}, offset, d.payload, more, d.at)
+	whole := d.fragments.add(fragmentKey{d.from, d.to, d.path, id, protocol}, offset, d.payload, more, d.at)
 	if whole == nil {
 		return layerFragment
 	}
@@ -315,7 +322,7 @@ func (d *decoder) tcp(b []byte) layer {
 	if header < 20 || header > len(b)+d.missing {
 		return layerMalformed
 	}
-	d.from.port, d.to.port = uint16(be16(b)), uint16(be16(b[2:]))
+	d.from.port, d.to.port = uint64(be16(b)), uint64(be16(b[2:]))
 	d.seq, d.ack, d.flags = be32(b[4:]), be32(b[8:]), b[13]
 	captured := min(header, len(b))
 	d.missing -= header - captured
@@ -324,3 +331,4 @@ func (d *decoder) tcp(b []byte) layer {
 
 func be16(b []byte) uint32 { return uint32(binary.BigEndian.Uint16(b)) }
 func be32(b []byte) uint32 { return binary.BigEndian.Uint32(b) }
+func be64(b []byte) uint64 { return binary.BigEndian.Uint64(b) }

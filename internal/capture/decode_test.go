@@ -85,7 +85,7 @@ func wrappings() map[string]Packet {
 func TestDecodeFindsTheSegment(t *testing.T) {
 	d := decoder{fragments: newFragments()}
 	for name, p := range wrappings() {
-		if d.decode(&p) != layerPayload || string(d.payload) != greeting || d.missing != 0 || d.to.port != server().Port() {
+		if d.decode(&p) != layerPayload || string(d.payload) != greeting || d.missing != 0 || d.to.addrPort().Port() != server().Port() {
 			t.Errorf("%s: %+v", name, d.segment)
 		}
 		for n := range len(p.Data) {

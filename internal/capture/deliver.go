@@ -41,14 +41,6 @@ func (a *Assembler) end(c *connection, from Side) {
 	h.ended = true
 }
 
-// rank asks the stream what it is worth, and whether it holds bytes back.
-func (a *Assembler) rank(c *connection) rank {
-	interest := Ignored
-	a.call(c, func(s Stream) { interest, c.holding = s.Interest(), c.holder != nil && c.holder.Holding() })
-	c.called = false
-	return rankIgnored + rank(interest)
-}
-
 // mute closes the stream, and frees what was queued for it.
 func (a *Assembler) mute(c *connection) {
 	if c.stream != nil {
@@ -69,21 +61,21 @@ func (a *Assembler) mute(c *connection) {
 	}
 }
 
-// call runs f on the connection's stream, which it opens if need be. A panic costs that connection only.
+// call runs f on the connection's stream, which it opens if need be, and asks what it is then worth. A panic costs that connection only.
 func (a *Assembler) call(c *connection, f func(Stream)) {
 	if c.muted {
 		return
 	}
-	c.called = true
 	ok := a.survives(func() {
 		if c.stream == nil {
 			c.stream = a.open(c.identity())
 			c.holder, _ = c.stream.(Holder)
 		}
 		f(c.stream)
+		c.worth, c.holding = rankIgnored+rank(c.stream.Interest()), c.holder != nil && c.holder.Holding()
 	})
 	if !ok {
-		c.muted = true
+		c.muted, c.worth = true, rankIgnored
 		a.reportPanic(c)
 	}
 }

@@ -19,7 +19,7 @@ const (
 )
 
 type fragmentKey struct {
-	from, to [16]byte
+	from, to endpoint
 	path, id uint32
 	protocol byte
 }

@@ -197,11 +197,8 @@ func (a *Assembler) update(c *connection, clock int64) {
 	if c.busy() {
 		a.drain(c)
 	}
-	r := c.rank
-	if c.called {
-		if r = a.rank(c); r == rankIgnored {
-			a.mute(c)
-		}
+	if c.worth == rankIgnored && c.rank != rankIgnored {
+		a.mute(c)
 	}
 	if !c.holding && (c.finished() || c.resetAt <= clock || (c.muted && c.resetAt != never)) {
 		a.finish(c)
@@ -210,7 +207,7 @@ func (a *Assembler) update(c *connection, clock int64) {
 		}
 		return
 	}
-	a.table.touch(c, r, a.clock)
+	a.table.touch(c, c.worth, a.clock)
 	due := int64(never)
 	if !c.muted && (c.timer >= 0 || c.resetAt != never || c.busy()) {
 		due = c.await(clock)

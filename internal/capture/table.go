@@ -25,7 +25,8 @@ func (r rank) lifetime() time.Duration {
 }
 
 const (
-	maxClosed = 4096
+	maxClosed  = 4096
+	recentBits = 11
 	// maxSiblings bounds the connections that share one flow, through reused ports or overlapping networks.
 	maxSiblings = 16
 )
@@ -49,8 +50,8 @@ type table struct {
 	ranks  [ranks]ageList
 	timers timerHeap
 	size   int
-	// recent is the last answer of first, since packets come in bursts.
-	recent *connection
+	// recent holds answers of first by a cheap hash, which a sender can defeat only to pay for the map.
+	recent [1 << recentBits]*connection
 }
 
 type ageList struct {
@@ -58,16 +59,23 @@ type ageList struct {
 	size           int
 }
 
-// first returns the newest of a flow's connections, whose siblings are the others.
-func (t *table) first(f *flow) *connection {
-	if t.recent == nil || t.recent.flow != *f {
-		t.recent = t.flows[*f]
+// first returns the newest connection of a segment's flow, whose siblings are the others.
+func (t *table) first(s *segment, from Side) *connection {
+	slot := t.slot(&s.from, &s.to)
+	if c := *slot; c == nil || c.flow[from] != s.from || c.flow[from.Peer()] != s.to {
+		*slot = t.flows[s.flow()]
 	}
-	return t.recent
+	return *slot
+}
+
+// slot is the same for both directions.
+func (t *table) slot(a, b *endpoint) **connection {
+	const golden = 0x9E3779B97F4A7C15
+	return &t.recent[((a.low+b.low)<<16+a.port+b.port)*golden>>(64-recentBits)]
 }
 
 func (t *table) add(c *connection, clock int64) {
-	c.sibling, t.flows[c.flow], t.recent = t.flows[c.flow], c, c
+	c.sibling, t.flows[c.flow], *t.slot(&c.flow[0], &c.flow[1]) = t.flows[c.flow], c, c
 	t.size++
 	t.link(c, rankSilent, clock)
 }
@@ -86,7 +94,7 @@ func (t *table) remove(c *connection) {
 	default:
 		delete(t.flows, c.flow)
 	}
-	c.sibling, t.recent = nil, nil
+	c.sibling, *t.slot(&c.flow[0], &c.flow[1]) = nil, nil
 }
 
 // touch makes c the newest of a rank. Ages are kept to the second, which spares most packets the move.
