@@ -4,16 +4,15 @@ import (
 	"cmp"
 	"slices"
 	"time"
+
+	"mcptap/baseline/few"
 )
 
 // History holds one server's records, folded so that the order of arrival leaves no trace.
 type History struct {
 	tools map[string]*tool
-	defs  map[pair]*definition
-	// holders gives, by tool and version, one definition that was seen under it.
-	holders map[pair]*definition
-	// claims holds what each sighting said, so that a repeat is recognised.
-	claims    map[claim]struct{}
+	// claims counts the distinct sightings.
+	claims    int
 	decisions map[string]struct{}
 	// openings holds the earliest sighting of each kind, whose listing is the server's first.
 	openings map[Kind]moment
@@ -21,13 +20,13 @@ type History struct {
 	guarded int
 }
 
-type pair struct{ toolKey, value string }
-
+// claim is what a sighting said of its definition, by which a repeat is recognised.
 type claim struct {
-	def                   *definition
 	version               string
 	midSession, ambiguous bool
 }
+
+func (s *Sighting) claim() claim { return claim{s.Version, s.MidSession, s.Ambiguous} }
 
 // moment places a sighting in time.
 type moment struct {
@@ -47,7 +46,10 @@ func (m moment) before(o moment) bool {
 type tool struct {
 	kind          Kind
 	first, newest *definition
-	approved, all []*definition
+	approved      []*definition
+	defs          few.Map[string, *definition]
+	// holders gives, by version, one definition that was seen under it.
+	holders few.Map[string, *definition]
 	// latest is the time of the last sighting.
 	latest  int64
 	guarded bool
@@ -62,6 +64,7 @@ type definition struct {
 	// versionedAt is when it first had a known version.
 	versionedAt int64
 	cues        []string
+	claims      few.Map[claim, struct{}]
 
 	seen, unambiguous, midSession, sharesVersion bool
 
@@ -72,10 +75,7 @@ type definition struct {
 
 // NewHistory returns the history of a server with no records.
 func NewHistory() *History {
-	return &History{
-		tools: map[string]*tool{}, defs: map[pair]*definition{}, holders: map[pair]*definition{},
-		claims: map[claim]struct{}{}, decisions: map[string]struct{}{}, openings: map[Kind]moment{},
-	}
+	return &History{tools: map[string]*tool{}, decisions: map[string]struct{}{}, openings: map[Kind]moment{}}
 }
 
 // Merge adds records, which must all be of this server.
@@ -95,7 +95,9 @@ func (h *History) Add(seen *Sighting) {
 	at := seen.moment()
 	t.kind = seen.Kind
 	d.absorb(seen)
-	h.claims[claim{d, seen.Version, seen.MidSession, seen.Ambiguous}] = struct{}{}
+	if d.claims.Add(seen.claim(), struct{}{}) {
+		h.claims++
+	}
 	if t.first == nil || at.micros > t.latest {
 		t.latest, t.newest = at.micros, d
 	}
@@ -108,8 +110,8 @@ func (h *History) Add(seen *Sighting) {
 	if seen.Version == "" {
 		return
 	}
-	if holder := h.holders[pair{seen.ToolKey, seen.Version}]; holder == nil {
-		h.holders[pair{seen.ToolKey, seen.Version}] = d
+	if holder, held := t.holders.Get(seen.Version); !held {
+		t.holders.Add(seen.Version, d)
 	} else if holder != d {
 		holder.sharesVersion, d.sharesVersion = true, true
 	}
@@ -175,18 +177,29 @@ func (h *History) entry(toolKey, pin string) (*tool, *definition) {
 		t = &tool{}
 		h.tools[toolKey] = t
 	}
-	d := h.defs[pair{toolKey, pin}]
-	if d == nil {
+	d, known := t.defs.Get(pin)
+	if !known {
 		d = &definition{pin: pin}
-		h.defs[pair{toolKey, pin}], t.all = d, append(t.all, d)
+		t.defs.Add(pin, d)
+	}
+	return t, d
+}
+
+// find returns a tool and its definition, either of which is nil if it has no record.
+func (h *History) find(toolKey, pin string) (t *tool, d *definition) {
+	if t = h.tools[toolKey]; t != nil {
+		d, _ = t.defs.Get(pin)
 	}
 	return t, d
 }
 
 // Knows reports whether the sighting says nothing that the records do not.
 func (h *History) Knows(seen *Sighting) bool {
-	d := h.defs[pair{seen.ToolKey, seen.Pin}]
-	_, ok := h.claims[claim{d, seen.Version, seen.MidSession, seen.Ambiguous}]
+	_, d := h.find(seen.ToolKey, seen.Pin)
+	if d == nil {
+		return false
+	}
+	_, ok := d.claims.Get(seen.claim())
 	return ok && !slices.ContainsFunc(seen.Cues, func(cue string) bool { return !slices.Contains(d.cues, cue) })
 }
 
@@ -212,7 +225,7 @@ func (h *History) Opening(kind Kind) (listingID string, ok bool) {
 func (h *History) Decided() bool { return len(h.decisions) > 0 }
 
 // Len returns the number of distinct sightings.
-func (h *History) Len() int { return len(h.claims) }
+func (h *History) Len() int { return h.claims }
 
 // HasReference reports whether the server has a reference, beyond first-seen instructions that every handshake leaves.
 func (h *History) HasReference() bool { return h.guarded > 0 }
@@ -237,7 +250,7 @@ func (h *History) Relatives(toolKey string) []string {
 func (h *History) Pins(toolKey string) map[string]time.Time {
 	pins := map[string]time.Time{}
 	if t := h.tools[toolKey]; t != nil {
-		for _, d := range t.all {
+		for d := range t.defs.Values {
 			if d.seen {
 				pins[d.pin] = time.UnixMicro(max(d.first.micros, d.versionAt))
 			}

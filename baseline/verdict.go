@@ -85,13 +85,11 @@ type Judgement struct {
 
 // Judge returns the verdict on a sighting that comes after the records, and changes nothing.
 func (h *History) Judge(seen *Sighting, policy Policy) Judgement {
-	var t tool
-	if known := h.tools[seen.ToolKey]; known != nil {
-		t = *known
-	}
-	d := definition{pin: seen.Pin}
-	if known := h.defs[pair{seen.ToolKey, seen.Pin}]; known != nil {
-		d = *known
+	t, d := tool{}, definition{pin: seen.Pin}
+	if knownTool, known := h.find(seen.ToolKey, seen.Pin); known != nil {
+		t, d = *knownTool, *known
+	} else if knownTool != nil {
+		t = *knownTool
 	}
 	repeat, first := d.seen, d.first
 	later := *seen
@@ -100,7 +98,7 @@ func (h *History) Judge(seen *Sighting, policy Policy) Judgement {
 	if repeat {
 		d.first = first
 	}
-	if holder := h.holders[pair{seen.ToolKey, seen.Version}]; holder != nil && holder.pin != d.pin {
+	if holder, held := t.holders.Get(seen.Version); held && holder.pin != d.pin {
 		d.sharesVersion = true
 	}
 	j := h.standing(seen.Kind, &t, &d, policy)
@@ -112,11 +110,11 @@ func (h *History) Judge(seen *Sighting, policy Policy) Judgement {
 
 // Standing returns the verdict on a recorded definition as a review queue shows it, where first sight is still new_server.
 func (h *History) Standing(kind Kind, toolKey, pin string, policy Policy) (Judgement, bool) {
-	d := h.defs[pair{toolKey, pin}]
+	t, d := h.find(toolKey, pin)
 	if d == nil || !d.seen {
 		return Judgement{}, false
 	}
-	return h.standing(kind, h.tools[toolKey], d, policy), true
+	return h.standing(kind, t, d, policy), true
 }
 
 func (h *History) standing(kind Kind, t *tool, d *definition, policy Policy) Judgement {

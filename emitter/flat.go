@@ -139,30 +139,38 @@ func appendList(b []byte, items []string) []byte {
 	return append(b, ']')
 }
 
-// appendString copies first and checks after, since nearly every value is a digest or a plain name.
+// appendString checks before it quotes, since nearly every value is a digest or a plain name.
 func appendString(b []byte, s string) []byte {
-	start := len(b)
-	b = append(append(b, '"'), s...)
-	if plain(b[start+1:]) {
-		return append(b, '"')
+	if plain(s) {
+		return append(append(append(b, '"'), s...), '"')
 	}
 	// The only error is invalid UTF-8, which the call has already replaced with U+FFFD.
-	b, _ = jsontext.AppendQuote(b[:start], s)
+	b, _ = jsontext.AppendQuote(b, s)
 	return b
 }
 
-// plain reports whether s is ASCII that JSON leaves unescaped, eight bytes at a time.
-func plain(s []byte) bool {
-	const ones, highs = 0x0101010101010101, 0x8080808080808080
-	var bad uint64
-	for ; len(s) >= 8; s = s[8:] {
-		w := binary.LittleEndian.Uint64(s)
-		bad |= w | (w - ones*' ') | ((w ^ ones*'"') - ones) | ((w ^ ones*'\\') - ones)
+// plain reports whether s is ASCII that JSON leaves unescaped.
+func plain(s string) bool {
+	if len(s) < 8 {
+		for i := range len(s) {
+			if c := s[i]; c-' ' > '~'-' ' || c == '"' || c == '\\' {
+				return false
+			}
+		}
+		return true
 	}
-	for _, c := range s {
-		if c < ' ' || c > '~' || c == '"' || c == '\\' {
+	for last := s[len(s)-8:]; ; s = s[8:] {
+		if len(s) <= 8 {
+			return plainWord(last)
+		}
+		if !plainWord(s) {
 			return false
 		}
 	}
-	return bad&highs == 0
+}
+
+func plainWord(s string) bool {
+	const ones, signs = 0x0101010101010101, 0x8080808080808080
+	w := binary.LittleEndian.Uint64([]byte(s[:8]))
+	return (w|(w-ones*' ')|((w^(ones*'"'))-ones)|((w^(ones*'\\'))-ones))&signs == 0
 }

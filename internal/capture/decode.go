@@ -83,7 +83,8 @@ type decoder struct {
 
 // decode leaves a packet's TCP segment in d.segment, and returns layerPayload if there is one.
 func (d *decoder) decode(p *Packet) layer {
-	d.segment = segment{at: p.Time, payload: p.Data, missing: p.Missing}
+	// Copying a struct that was just built stalls the processor, so the per-packet path sets fields one by one.
+	d.at, d.payload, d.missing, d.path, d.disputed = p.Time, p.Data, p.Missing, 0, false
 	next := p.Link.layer()
 	for range maxLayers {
 		if next <= layerPayload {

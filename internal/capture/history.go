@@ -36,10 +36,12 @@ func (h *history) add(last, pos int64, data []byte) int64 {
 		r = &h.runs[h.count%historyRuns]
 		*r = run{pos: pos, offset: h.written, previous: last}
 	}
-	n := copy(h.data[h.written%historyBytes:], data)
-	copy(h.data[:], data[n:])
+	to := h.data[h.written%historyBytes:]
 	h.written += int64(len(data))
 	r.size += int64(len(data))
+	if n := copy(to, data); n < len(data) {
+		copy(h.data[:], data[n:])
+	}
 	return h.count
 }
 

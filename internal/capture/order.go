@@ -28,7 +28,8 @@ func (a *Assembler) receive(c *connection, from Side, s *segment, clock int64) {
 	case c.muted:
 		h.next, h.ended = max(h.next, end), h.ended || s.has(flagFIN)
 	default:
-		p := piece{pos: pos, data: s.payload, at: s.at, disputed: s.disputed}
+		var p piece
+		p.pos, p.data, p.at, p.disputed = pos, s.payload, s.at, s.disputed
 		if s.has(flagACK) {
 			p.after = peer.position(s.ack)
 			peer.acked, peer.lastAck = max(peer.acked, p.after), p.after
@@ -38,7 +39,7 @@ func (a *Assembler) receive(c *connection, from Side, s *segment, clock int64) {
 			h.fin = end
 		}
 		if len(p.data) > 0 {
-			a.accept(c, from, p)
+			a.accept(c, from, &p)
 		} else if len(h.queue)+len(peer.queue) == 0 {
 			c.reach(s.at)
 		}
@@ -50,7 +51,7 @@ func (a *Assembler) receive(c *connection, from Side, s *segment, clock int64) {
 }
 
 // accept delivers the new bytes of a piece if it is their turn, and queues them otherwise.
-func (a *Assembler) accept(c *connection, from Side, p piece) {
+func (a *Assembler) accept(c *connection, from Side, p *piece) {
 	h, peer := &c.halves[from], &c.halves[from.Peer()]
 	if p.pos <= h.hole.from && h.hole.from < p.end() && h.lastAck <= h.hole.from && !h.ended {
 		a.rewind(c, from)
@@ -70,9 +71,9 @@ func (a *Assembler) accept(c *connection, from Side, p piece) {
 	case h.ended:
 		a.fault(c, from, Ambiguous, "bytes follow the end of the stream")
 	case p.pos == h.next && len(h.queue) == 0 && p.inTurn(peer):
-		a.deliver(c, from, &p)
+		a.deliver(c, from, p)
 	default:
-		a.hold(c, from, p)
+		a.hold(c, from, *p)
 	}
 }
 

@@ -235,7 +235,7 @@ func (a *answer) list(member member, name List) {
 		if !candidate(s) {
 			continue
 		}
-		listing := Listing{Origin: a.origin(), List: name, Items: m.bytes(s), Complete: pages.whole && next == nil, Ambiguous: ambiguous}
+		listing := Listing{Origin: a.origin(), List: name, Items: m.bytes(s), Lasting: s.repeated, Complete: pages.whole && next == nil, Ambiguous: ambiguous}
 		if pages.position == "" {
 			pages.position = listing.Position
 		}

@@ -63,6 +63,8 @@ type Listing struct {
 	List List
 	// Items is the JSON array as it was sent, and must not be changed.
 	Items []byte
+	// Lasting says that Items stays as it is after the call, and is likely to be handed over again.
+	Lasting bool
 	// Chain is the Position of the earliest page seen of this listing.
 	Chain string
 	// Complete is set on the last page of a chain that was seen whole, from a request with no cursor.

@@ -33,7 +33,7 @@ func checkSkipper(t *testing.T, text []byte, size int) {
 
 func TestSkipperAgreesWithAByteAtATime(t *testing.T) {
 	rng := rand.New(rand.NewPCG(3, 4))
-	parts := []string{`"`, `\`, `\`, `\"`, `\"`, `\\`, `[`, `{`, `[`, `]`, `}`, "a", "y_", "\xa2\xdc\xfb\xfd", strings.Repeat("x", 45)}
+	parts := []string{`"`, `\`, `\`, `\"`, `\"`, `\\`, `[`, `{`, `[`, `]`, `]`, `#`, `}`, "a", "y_", "\xa2\xdc\xfb\xfd", strings.Repeat("x", 45)}
 	for range 20_000 {
 		var text []byte
 		for from := rng.IntN(4); len(text) < 400; {

@@ -39,7 +39,11 @@ func escapedLanes(slashes, carry uint64) (escaped, next uint64) {
 
 // container returns how much of p belongs to the object or array, and whether that is its end.
 func (k *skipper) container(p []byte) (int, bool) {
-	for at := 0; at < len(p); {
+	at := 0
+	if k.quoted == 1 { // A string that a segment's end cuts is most likely long.
+		at, _ = k.text(p)
+	}
+	for at < len(p) {
 		n, long := k.words(p[at:])
 		if at += n; long {
 			n, _ = k.text(p[at:])
@@ -108,31 +112,22 @@ func (k *skipper) step(c byte) {
 
 // text returns how much of p belongs to the string, with its closing quote, and whether that is its end.
 func (k *skipper) text(p []byte) (int, bool) {
-	// A search pays while a round of them covers at least minRound bytes.
-	const round, minRound = 8, 160
-	for at, searches, mark := 0, 0, 0; at < len(p); {
+	// A search for each quote pays while they are this far apart.
+	const sparse = 128
+	for at := 0; ; {
 		quote := bytes.IndexByte(p[at:], '"')
 		if quote < 0 {
-			k.escaped = escapesNext(p[at:], k.escaped)
-			break
+			k.escaped = escapesNext(p, k.escaped)
+			return len(p), false
 		}
-		escaped := uint64(1)
-		if quote < 2 || p[at+quote-1] != '\\' || p[at+quote-2] == '\\' {
-			escaped = escapesNext(p[at:at+quote], k.escaped)
-		}
-		at, k.escaped = at+quote+1, 0
-		if escaped == 0 {
-			k.quoted = 0
+		if at += quote + 1; escapesNext(p[:at-1], k.escaped) == 0 {
+			k.quoted, k.escaped = 0, 0
 			return at, true
 		}
-		if searches++; searches%round == 0 {
-			if at-mark < minRound {
-				at += k.denseText(p[at:])
-			}
-			mark = at
+		if quote < sparse && at >= lookBack {
+			at += escapedRun(p[at-lookBack:])
 		}
 	}
-	return len(p), false
 }
 
 // escapesNext returns 1 when the byte after p is escaped, given the same for p's first.
@@ -147,23 +142,23 @@ func escapesNext(p []byte, first uint64) uint64 {
 	return (uint64(run) + first) & 1
 }
 
-// denseText skips words for as long as escaped quotes are too close together for a search to pay.
-func (k *skipper) denseText(p []byte) (n int) {
+// lookBack is how many bytes before a quote show that it is escaped: one backslash that follows no other.
+const lookBack = 2
+
+// escapedRun returns how many bytes after the first lookBack are sure to hold no closing quote.
+func escapedRun(p []byte) (n int) {
 	const stride = 32
-	carry := k.escaped
-	for seen := uint64(1); seen != 0 && n+stride <= len(p); {
-		seen = 0
-		for end := n + stride; n < end; n += 8 {
-			w := binary.LittleEndian.Uint64(p[n:])
-			quotes := equal(w, '"')
-			escaped, next := escapedLanes(equal(w, '\\'), carry)
-			if quotes&^escaped != 0 {
-				k.escaped = carry
-				return n
-			}
-			seen, carry = seen|quotes, next
+	for ; len(p) >= lookBack+stride; p, n = p[stride:], n+stride {
+		if (mayClose(p[0:10])|mayClose(p[8:18])|mayClose(p[16:26])|mayClose(p[24:34]))&^low7 != 0 {
+			break
 		}
 	}
-	k.escaped = carry
 	return n
+}
+
+// mayClose sets the high bit of each lane after the first lookBack that may hold a closing quote.
+// A borrow can pass a byte off as a backslash only just after a true one, which the last term then shows.
+func mayClose(p []byte) uint64 {
+	third, second, w := binary.LittleEndian.Uint64(p), binary.LittleEndian.Uint64(p[1:]), binary.LittleEndian.Uint64(p[2:])
+	return ((w ^ '"'*lanes) - lanes) &^ w & (^((second ^ '\\'*lanes) - lanes) | second | ((third ^ '\\'*lanes) - lanes))
 }

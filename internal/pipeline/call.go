@@ -4,6 +4,7 @@ import (
 	"cmp"
 
 	"mcptap/baseline"
+	"mcptap/baseline/few"
 	"mcptap/emitter"
 	"mcptap/internal/mcp"
 )
@@ -11,39 +12,40 @@ import (
 // Call emits a session's first call to each definition, with the verdict that it has now.
 func (p *Pipeline) Call(c *mcp.Call) {
 	id := p.identify(&c.Origin)
-	key := sessionKey{id.name, c.SessionID, baseline.Tool}
+	key := sessionKey{id.name, c.SessionID}
 	sess, name := p.session(key), capText(c.Tool, maxName)
 	srv := p.server(id.name)
 	pin, inferred := srv.current(sess, name)
-	first := !sess.called[cmp.Or(pin, name)]
+	if sess.called.Len() >= p.cfg.MaxTools {
+		sess.called = few.Map[string, struct{}]{}
+	}
+	first := sess.called.Add(cmp.Or(pin, name), struct{}{})
 	if !first && p.opts.Store == nil {
 		return
 	}
-	e := id.observed(emitter.ToolCall, &c.Origin)
+	e := &p.current
+	*e = id.observed(emitter.ToolCall, &c.Origin)
 	e.Kind, e.ToolName, e.Pin, e.Inferred = string(baseline.Tool), name, pin, inferred
-	if use, ok := p.usage.get(usageKey{srv.name, pin, baseline.Tool}); ok {
+	use, used := p.usage.get(usageKey{srv.name, pin, baseline.Tool})
+	if used {
 		e.ToolKey = use.toolKey
 	} else {
 		e.ToolKey = baseline.Key(id.name, baseline.Tool, c.Tool)
 	}
 	if pin != "" && p.opts.Store != nil {
-		p.count(&e, &c.Origin, pin, []baseline.Entry{{Name: name, ToolKey: e.ToolKey, Pin: pin}}, true)
+		p.count(e, &c.Origin, pin, []baseline.Entry{{Name: name, ToolKey: e.ToolKey, Pin: pin}}, true)
 	}
 	if !first {
 		return
 	}
-	if sess.called == nil || len(sess.called) >= p.cfg.MaxTools {
-		sess.called = map[string]bool{}
-	}
-	sess.called[cmp.Or(pin, name)] = true
-	p.sessions.put(key, sess, sess.weight())
+	p.keep(key, sess)
 
 	e.ID, e.Verdict, e.Route = p.eventID(e.Type, c.Position, pin), unknownVerdict, string(baseline.None)
 	if pin != "" {
-		j := p.recall(srv, id, e.ToolKey, pin)
-		setJudgement(&e, &j)
+		j := p.recall(srv, id, e.ToolKey, pin, use)
+		setJudgement(e, &j)
 	}
-	p.emit(&e)
+	p.emit(e)
 }
 
 // unknownVerdict is for a call to a tool that no listing has shown.
@@ -51,7 +53,7 @@ const unknownVerdict = "unknown"
 
 // current returns the pin that a session was served or, since clients cache listings, infers it from the server's last.
 func (s *server) current(sess *session, name string) (pin string, inferred bool) {
-	if it := sess.served(name); it != nil {
+	if it := sess.tools.last(name); it != nil {
 		return it.pin, false
 	}
 	for _, entry := range s.listed[baseline.Tool] {
@@ -63,9 +65,9 @@ func (s *server) current(sess *session, name string) (pin string, inferred bool)
 }
 
 // recall judges a tool's definition from the records alone, by way of a sighting that adds nothing to them.
-func (p *Pipeline) recall(srv *server, id *identity, toolKey, pin string) baseline.Judgement {
+func (p *Pipeline) recall(srv *server, id *identity, toolKey, pin string, use *usage) baseline.Judgement {
 	seen := baseline.Sighting{Kind: baseline.Tool, ToolKey: toolKey, Pin: pin, First: p.now, Ambiguous: true}
-	if use, ok := p.usage.get(usageKey{srv.name, pin, baseline.Tool}); ok {
+	if use != nil {
 		if use.under.revision == srv.revision && use.under.id == id {
 			return use.judged
 		}

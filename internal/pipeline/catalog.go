@@ -4,18 +4,20 @@ import (
 	"errors"
 	"slices"
 	"strings"
-	"sync"
 	"unsafe"
 
 	"mcptap/baseline"
 	"mcptap/baseline/cues"
 	"mcptap/internal/capture"
+	"mcptap/internal/mcp"
 )
 
 // catalog remembers listings and single definitions by their exact bytes, since most repeat.
 type catalog struct {
 	pages *cache[rawKey, *page]
-	items *cache[rawKey, *item]
+	// lasting finds a page by the address of bytes that never change, without reading them.
+	lasting *cache[*byte, *page]
+	items   *cache[rawKey, *item]
 	// texts holds canonical text by pin, apart from the items so that sessions keep no text alive.
 	texts   *cache[string, string]
 	scanner cues.Scanner
@@ -40,6 +42,8 @@ type item struct {
 type page struct {
 	items  []*item
 	digest string
+	// limit is the most items that the list was read for.
+	limit int
 	// unpaid is the memory that the first session to hold the page is charged for.
 	unpaid int
 	fault  capture.Reason
@@ -56,9 +60,10 @@ const itemSize = 400
 
 func newCatalog() catalog {
 	return catalog{
-		pages: newCache[rawKey, *page](16 << 20),
-		items: newCache[rawKey, *item](16 << 20),
-		texts: newCache[string, string](16 << 20),
+		pages:   newCache[rawKey, *page](16 << 20),
+		lasting: newCache[*byte, *page](16 << 20),
+		items:   newCache[rawKey, *item](16 << 20),
+		texts:   newCache[string, string](16 << 20),
 	}
 }
 
@@ -74,12 +79,24 @@ func remember[V any](table *cache[rawKey, V], kind baseline.Kind, raw []byte, va
 	}
 }
 
+func (c *catalog) listed(kind baseline.Kind, l *mcp.Listing, maxTools int) *page {
+	if !l.Lasting || kind != baseline.Tool {
+		return c.page(kind, l.Items, maxTools)
+	}
+	p, known := c.lasting.get(&l.Items[0])
+	if !known {
+		p = c.page(kind, l.Items, maxTools)
+		c.lasting.put(&l.Items[0], p, len(l.Items)+len(p.items)*itemSize)
+	}
+	return p
+}
+
 func (c *catalog) page(kind baseline.Kind, raw []byte, maxTools int) *page {
 	if known, ok := c.pages.get(borrow(kind, raw)); ok {
 		return known
 	}
 	values, stray, err := objects(raw, maxTools)
-	p := &page{items: make([]*item, len(values))}
+	p := &page{items: make([]*item, len(values)), limit: maxTools}
 	if stray {
 		p.fault, p.detail = capture.Ambiguous, "the list has an item that is not an object"
 	}
@@ -113,14 +130,6 @@ func objects(raw []byte, maxTools int) (values [][]byte, stray bool, err error) 
 	return values, len(values) < len(all), err
 }
 
-// itemBytes splits a list again only if its items' bytes are needed; its page has reported whatever is wrong with it.
-func itemBytes(raw []byte, maxTools int) func() [][]byte {
-	return sync.OnceValue(func() [][]byte {
-		values, _, _ := objects(raw, maxTools)
-		return values
-	})
-}
-
 const tooManyTools = "the listing has more items than max-tools"
 
 func (c *catalog) item(kind baseline.Kind, raw []byte) *item {
@@ -151,12 +160,13 @@ func (c *catalog) text(kind baseline.Kind, it *item, raw func() []byte) string {
 	return text
 }
 
-// single returns the page of a value that stands alone.
-func (c *catalog) single(kind baseline.Kind, raw []byte) *page {
-	it := c.item(kind, raw)
-	p := &page{items: []*item{it}, digest: it.pin, detail: it.ambiguity}
-	if it.ambiguity != "" {
-		p.fault = capture.Ambiguous
+// instructed returns the page of a server's instructions, which it keeps since most servers have the same: none.
+func (s *server) instructed(it *item) *page {
+	if s.instructions == nil || s.instructions.items[0] != it {
+		s.instructions = &page{items: []*item{it}, digest: it.pin, detail: it.ambiguity}
+		if it.ambiguity != "" {
+			s.instructions.fault = capture.Ambiguous
+		}
 	}
-	return p
+	return s.instructions
 }

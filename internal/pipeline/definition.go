@@ -53,7 +53,7 @@ func (p *Pipeline) use(s *serving, i int) *usage {
 	if !ok {
 		name := it.name
 		if it.cut {
-			name = baseline.Parse(s.kind, s.raw()[i]).Name
+			name = baseline.Parse(s.kind, s.raw(i)).Name
 		}
 		use = &usage{toolKey: baseline.Key(srv.name, s.kind, name), day: dayOf(srv.served[it.pin])}
 		p.usage.put(key, use, itemSize)
@@ -68,12 +68,14 @@ func (p *Pipeline) define(listed *emitter.Event, use *usage, text func() string)
 		return
 	}
 	use.day = day
-	p.emit(&emitter.Event{
+	p.defined = emitter.Event{
 		Type: emitter.Definition, ID: p.eventID(emitter.Definition, listed.ID), Timestamp: listed.Timestamp,
 		Server: listed.Server, Owner: listed.Owner, Environment: listed.Environment,
 		Kind: listed.Kind, ToolName: listed.ToolName, ToolKey: listed.ToolKey,
 		Pin: listed.Pin, DescHash: listed.DescHash, Schema: listed.Schema, Recipe: listed.Recipe,
 		ServerVersion: listed.ServerVersion, DeployVersion: listed.DeployVersion, Cues: listed.Cues, WeakCues: listed.WeakCues,
 		ReferencePin: listed.ReferencePin, ChangedPaths: p.paths(listed.ReferencePin, text), Text: text(),
-	})
+	}
+	p.emit(&p.defined)
+	p.defined.Text = ""
 }

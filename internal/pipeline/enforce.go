@@ -56,11 +56,11 @@ func (p *Pipeline) Drop(denial *Denial) *Denial {
 // Permit returns nil if a session may use a tool or a prompt, and otherwise emits the denial.
 func (p *Pipeline) Permit(o *mcp.Origin, kind baseline.Kind, name string) *Denial {
 	id := p.identify(o)
-	sess := p.session(sessionKey{id.name, o.SessionID, kind})
+	sess := p.session(sessionKey{id.name, o.SessionID}).of(kind)
 	entry := baseline.Entry{Name: capText(name, maxName), ToolKey: baseline.Key(id.name, kind, name)}
 	srv := p.server(id.name)
 	current := func() Decision {
-		if it := sess.served(entry.Name); it != nil {
+		if it := sess.last(entry.Name); it != nil {
 			return p.decide(srv, id, kind, entry.ToolKey, it.pin)
 		}
 		return p.pending(srv, id, kind, name)
@@ -117,15 +117,15 @@ func (p *Pipeline) Screen(o *mcp.Origin, kind baseline.Kind, value []byte) (rest
 	}
 	var pg *page
 	if kind == baseline.Instructions {
-		pg = p.catalog.single(kind, value)
+		pg = srv.instructed(p.catalog.item(kind, value))
 	} else {
 		pg = p.catalog.page(kind, value, p.cfg.MaxTools)
 	}
 	if pg.fault != "" {
 		return nil, nil, p.Refuse(o, Unreadable(pg.fault, pg.detail))
 	}
-	raw := itemBytes(value, p.cfg.MaxTools)
-	_, entries := p.uses(&serving{srv: srv, kind: kind, page: pg, raw: raw})
+	s := &serving{srv: srv, kind: kind, page: pg, value: value}
+	_, entries := p.uses(s)
 	var allowed []int
 	for i, entry := range entries {
 		if d := p.decide(srv, id, kind, entry.ToolKey, entry.Pin); d.Denied {
@@ -138,11 +138,11 @@ func (p *Pipeline) Screen(o *mcp.Origin, kind baseline.Kind, value []byte) (rest
 	if len(withheld) == 0 || kind == baseline.Instructions {
 		return nil, withheld, nil
 	}
-	values := raw()
+	values := make([][]byte, len(allowed))
 	for to, from := range allowed {
-		values[to] = values[from]
+		values[to] = s.raw(from)
 	}
-	return fmt.Appendf(nil, "[%s]", bytes.Join(values[:len(allowed)], []byte(","))), withheld, nil
+	return fmt.Appendf(nil, "[%s]", bytes.Join(values, []byte(","))), withheld, nil
 }
 
 // Releases reports whether a definition that was withheld from a client would now be shown.

@@ -111,7 +111,8 @@ func (id *identity) relay(e *emitter.Event) emitter.Event {
 }
 
 func (p *Pipeline) relayCall(srv *server, id *identity, e *emitter.Event) {
-	j := p.recall(srv, id, e.ToolKey, e.Pin)
+	use, _ := p.usage.get(usageKey{srv.name, e.Pin, baseline.Tool})
+	j := p.recall(srv, id, e.ToolKey, e.Pin, use)
 	if j.Route != baseline.Page && (j.Route == baseline.None || !j.Verdict.Drifted()) {
 		return
 	}

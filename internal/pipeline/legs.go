@@ -1,6 +1,7 @@
 package pipeline
 
 import (
+	"hash/crc32"
 	"net/netip"
 	"time"
 
@@ -19,8 +20,19 @@ type legKey struct {
 
 // leg is the last connection that a message was seen on.
 type leg struct {
+	key            legKey
 	client, server netip.AddrPort
 	asked, at      time.Time
+}
+
+// legs holds the latest message of each slot. One that is displaced between its legs is merely reported twice.
+type legs [4096]*leg
+
+func (l *legs) slot(key *legKey) **leg {
+	var text [64]byte
+	copy(text[:32], key.session)
+	copy(text[32:], key.content)
+	return &l[crc32.ChecksumIEEE(text[:])%uint32(len(l))]
 }
 
 // relayed reports whether a server's message was just seen going into a proxy that this client had already asked.
@@ -31,10 +43,12 @@ func (p *Pipeline) relayed(o *mcp.Origin, key legKey) bool {
 	if key.session = o.SessionID; o.SessionSource == mcp.FromClient {
 		key.session = o.ClientName
 	}
-	inner, seen := p.legs.get(key)
-	outer := leg{o.ClientAddr, o.ServerAddr, o.Asked, o.Time}
-	p.legs.put(key, outer, len(key.server)+len(key.session))
-	if !seen || outer.at.Sub(inner.at) > relayTime || outer.asked.After(inner.asked) || !inner.behind(outer) {
+	slot := p.legs.slot(&key)
+	if *slot == nil {
+		*slot = new(leg)
+	}
+	inner, outer := **slot, leg{key, o.ClientAddr, o.ServerAddr, o.Asked, o.Time}
+	if **slot = outer; inner.key != key || outer.at.Sub(inner.at) > relayTime || outer.asked.After(inner.asked) || !inner.behind(outer) {
 		return false
 	}
 	p.stats.Discards["second_leg"]++

@@ -22,27 +22,39 @@ type serving struct {
 	ambiguous bool
 	// relayed is set for a page that a proxy passes on, which has been reported on its way in.
 	relayed bool
-	// raw returns the bytes of the page's items.
-	raw func() [][]byte
+	// value is the page as it was sent, and values its items, once they have been needed.
+	value  []byte
+	values [][]byte
+}
+
+// raw splits a list again only if an item's bytes are needed; its page has reported whatever is wrong with it.
+func (s *serving) raw(i int) []byte {
+	if s.kind == baseline.Instructions {
+		return s.value
+	}
+	if s.values == nil {
+		s.values, _, _ = objects(s.value, s.page.limit)
+	}
+	return s.values[i]
 }
 
 // Listing judges one page of tools or prompts, and emits an event for each.
 func (p *Pipeline) Listing(l *mcp.Listing) {
 	kind := kindOf(l.List)
-	s := p.begin(&l.Origin, kind, p.catalog.page(kind, l.Items, p.cfg.MaxTools), l.Ambiguous)
-	s.raw = itemBytes(l.Items, p.cfg.MaxTools)
-	c := p.chain(s, l.Chain)
+	s := p.start(&l.Origin, kind, l.Items)
+	p.begin(&s, p.catalog.listed(kind, l, p.cfg.MaxTools), l.Ambiguous)
+	c := p.chain(&s, l.Chain)
 	s.listingID = c.id
-	p.extend(s, l, c, p.serve(s))
+	p.extend(&s, l, c, p.serve(&s))
 	p.stats.Listings++
 }
 
 // Instructions judges what a server told the model, as a listing of one.
 func (p *Pipeline) Instructions(in *mcp.Instructions) {
-	s := p.begin(&in.Origin, baseline.Instructions, p.catalog.single(baseline.Instructions, in.Value), in.Ambiguous)
-	s.raw = func() [][]byte { return [][]byte{in.Value} }
+	s := p.start(&in.Origin, baseline.Instructions, in.Value)
+	p.begin(&s, s.srv.instructed(p.catalog.item(s.kind, in.Value)), in.Ambiguous)
 	s.listingID = s.nextListingID()
-	p.serve(s)
+	p.serve(&s)
 }
 
 func kindOf(list mcp.List) baseline.Kind {
@@ -62,59 +74,62 @@ func typeOf(kind baseline.Kind) emitter.Type {
 	return emitter.ToolsList
 }
 
-func (p *Pipeline) begin(o *mcp.Origin, kind baseline.Kind, pg *page, ambiguous bool) *serving {
-	if pg.fault != "" {
-		p.BlindSpot(&mcp.BlindSpot{Origin: *o, Reason: pg.fault, Detail: pg.detail})
-	}
+func (p *Pipeline) start(o *mcp.Origin, kind baseline.Kind, value []byte) serving {
 	id := p.identify(o)
-	// A page that is merely too long is read one way as far as it goes.
-	ambiguous = ambiguous || pg.fault != "" && pg.fault != capture.OverLimit
-	return &serving{
-		origin: o, id: id, srv: p.server(id.name), session: p.session(sessionKey{id.name, o.SessionID, kind}), kind: kind, page: pg, ambiguous: ambiguous,
-		relayed: p.relayed(o, legKey{server: id.name, what: string(kind), content: pg.digest}) && !ambiguous,
+	return serving{origin: o, id: id, srv: p.server(id.name), session: p.session(sessionKey{id.name, o.SessionID}), kind: kind, value: value}
+}
+
+func (p *Pipeline) begin(s *serving, pg *page, ambiguous bool) {
+	if pg.fault != "" {
+		p.BlindSpot(&mcp.BlindSpot{Origin: *s.origin, Reason: pg.fault, Detail: pg.detail})
 	}
+	// A page that is merely too long is read one way as far as it goes.
+	s.page, s.ambiguous = pg, ambiguous || pg.fault != "" && pg.fault != capture.OverLimit
+	s.relayed = p.relayed(s.origin, legKey{server: s.id.name, what: string(s.kind), content: pg.digest}) && !s.ambiguous
 }
 
 // nextListingID takes nothing from the packets' times, so that every mirror of one exchange agrees on it.
 func (s *serving) nextListingID() string {
-	s.session.listings++
-	o := s.origin
-	id := baseline.Digest(s.id.name, o.SessionID, o.ClientAddr.String(), strconv.Itoa(s.session.listings), s.page.digest)[:32]
+	o, given := s.origin, s.session.of(s.kind)
+	given.listings++
+	id := baseline.Digest(s.id.name, o.SessionID, o.ClientAddr.String(), strconv.Itoa(given.listings), s.page.digest)[:32]
 	// An empty listing leaves no sighting, and a session that outlives its tap can repeat the first listing's id.
 	opening, opened := s.srv.history.Opening(s.kind)
-	if _, listed := s.srv.listed[s.kind]; opening == id || !opened && (listed || s.session.listings > 1) {
+	if _, listed := s.srv.listed[s.kind]; opening == id || !opened && (listed || given.listings > 1) {
 		return baseline.LaterListing + id
 	}
 	return id
 }
 
 func (p *Pipeline) serve(s *serving) []baseline.Entry {
-	e := s.id.observed(typeOf(s.kind), s.origin)
+	e := &p.current
+	*e = s.id.observed(typeOf(s.kind), s.origin)
 	e.Kind, e.Recipe, e.ListingID, e.Ambiguous = string(s.kind), baseline.Recipe, s.listingID, s.ambiguous
 	midSession := p.remember(s)
 	uses, entries := p.uses(s)
 	s.srv.address = address{s.origin.Server, p.owns(s.origin)}
 	version := baseline.Version(e.DeployVersion, e.ServerVersion)
+	space := p.uuidOf(e.Type, s.origin.Position)
 	for i, it := range s.page.items {
 		use := uses[i]
 		use.served = s.origin.Time
 		if s.relayed && !midSession[it] {
 			continue
 		}
-		e.ID = p.eventID(e.Type, s.origin.Position, strconv.Itoa(i), it.pin[:16])
+		e.ID = itemID(space, i, it.pin)
 		e.ToolName, e.ToolKey, e.Pin, e.DescHash, e.Schema = it.name, use.toolKey, it.pin, it.descHash, it.schema
 		e.Cues, e.WeakCues, e.MidSession = it.cues.Strong, it.cues.Weak, midSession[it]
-		text := func() string { return p.catalog.text(s.kind, it, func() []byte { return s.raw()[i] }) }
+		text := func() string { return p.catalog.text(s.kind, it, func() []byte { return s.raw(i) }) }
 		if now := (circumstances{s.srv.revision, s.id, version, e.MidSession, e.Ambiguous}); now == use.under {
-			setJudgement(&e, &use.judged)
-			p.define(&e, use, text)
-		} else if a := p.assess(s.srv, s.id, &e, text); a.kept {
+			setJudgement(e, &use.judged)
+			p.define(e, use, text)
+		} else if a := p.assess(s.srv, s.id, e, text); a.kept {
 			use.judged, use.under = a.Judgement, now
-			p.define(&e, use, text)
+			p.define(e, use, text)
 		}
-		p.emit(&e)
+		p.emit(e)
 	}
-	p.count(&e, s.origin, s.page.digest, entries, false)
+	p.count(e, s.origin, s.page.digest, entries, false)
 	return entries
 }
 

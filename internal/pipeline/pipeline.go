@@ -2,12 +2,10 @@
 package pipeline
 
 import (
-	"crypto/sha1"
 	"maps"
 	"net/netip"
 	"time"
 
-	"github.com/google/uuid"
 	"github.com/rs/zerolog"
 
 	"mcptap/baseline"
@@ -55,7 +53,7 @@ type Pipeline struct {
 	usage      *cache[usageKey, *usage]
 	sessions   *cache[sessionKey, *session]
 	chains     *cache[chainKey, *chain]
-	legs       *cache[legKey, leg]
+	legs       legs
 	changes    changes
 	blind      map[blindKey]*window
 	nextWindow time.Time
@@ -65,7 +63,9 @@ type Pipeline struct {
 	now       time.Time
 	revisions uint64
 	stats     Stats
-	scratch   []byte
+	// current and defined are reused for the events that there are most of, and scratch for the names of their ids.
+	current, defined emitter.Event
+	scratch          []byte
 }
 
 // Stats counts what a pipeline has done.
@@ -90,7 +90,6 @@ func New(cfg Config, opts Options) (*Pipeline, error) {
 		usage:    newCache[usageKey, *usage](32 << 20),
 		sessions: newCache[sessionKey, *session](32 << 20),
 		chains:   newCache[chainKey, *chain](8 << 20),
-		legs:     newCache[legKey, leg](1 << 20),
 		blind:    map[blindKey]*window{},
 		stats: Stats{
 			Events: map[emitter.Type]uint64{}, Changes: map[baseline.Route]uint64{},
@@ -163,20 +162,4 @@ func (p *Pipeline) emit(e *emitter.Event) {
 		p.stats.Gravest = route
 	}
 	p.opts.Out.Append(e)
-}
-
-// eventID returns the name-based UUID of an event from what makes it unique.
-func (p *Pipeline) eventID(kind emitter.Type, parts ...string) string {
-	name := append(append(append(p.scratch[:0], uuid.NameSpaceURL[:]...), "urn:mcptap:"...), kind...)
-	// A judge's finding must not pass for a tap's copy in a sink that keeps one event for each id.
-	name = append(name, p.opts.JudgedBy...)
-	for _, part := range parts {
-		name = append(append(name, '\n'), part...)
-	}
-	p.scratch = name
-	// This is uuid.NewSHA1 without its allocations.
-	sum := sha1.Sum(name)
-	id := uuid.UUID(sum[:16])
-	id[6], id[8] = id[6]&0x0f|0x50, id[8]&0x3f|0x80
-	return id.String()
 }

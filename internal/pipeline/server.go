@@ -27,6 +27,8 @@ type server struct {
 	// listed holds the last complete listings, and served when an earlier run last saw each pin.
 	listed map[baseline.Kind][]baseline.Entry
 	served map[string]time.Time
+	// instructions is the page of those that were last served.
+	instructions *page
 
 	// open holds the findings of the change that is gathering, between opened and changed.
 	open            []baseline.Finding

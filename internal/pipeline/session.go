@@ -4,17 +4,25 @@ import (
 	"slices"
 
 	"mcptap/baseline"
+	"mcptap/baseline/few"
 	"mcptap/emitter"
 	"mcptap/internal/mcp"
 )
 
-type sessionKey struct {
-	server, id string
-	kind       baseline.Kind
+type sessionKey struct{ server, id string }
+
+// session is what one client was served, and has called.
+type session struct {
+	tools, instructions served
+	// prompts is nil for the many clients that list none.
+	prompts *served
+	called  few.Map[string, struct{}]
+	// charged is the weight that the table knows of, which is zero until the session is in it.
+	charged int
 }
 
-// session is what one client was served of one kind.
-type session struct {
+// served is what a session was given of one kind.
+type served struct {
 	// only is the one page of most sessions, which they share; byName replaces it when another comes.
 	only   *page
 	onlyAt mark
@@ -22,7 +30,6 @@ type session struct {
 	// notices counts the list_changed notifications to the client.
 	notices  int
 	listings int
-	called   map[string]bool
 	size     int
 }
 
@@ -37,9 +44,10 @@ type given struct {
 	mark
 }
 
-// These are about what a session takes, with its key and empty tables, and what each name or call adds.
+// These are about what a session takes, with its key and its first few calls, and what each further name or call adds.
 const (
-	sessionSize = 500
+	sessionSize = 700
+	freeCalls   = 8
 	nameSize    = 100
 )
 
@@ -50,13 +58,36 @@ func (p *Pipeline) session(key sessionKey) *session {
 	return &session{}
 }
 
+// keep puts a session in the table, or tells the table of its growth.
+func (p *Pipeline) keep(key sessionKey, s *session) {
+	weight := sessionSize + max(s.called.Len()-freeCalls, 0)*nameSize + s.tools.weight() + s.instructions.weight()
+	if s.prompts != nil {
+		weight += nameSize + s.prompts.weight()
+	}
+	if weight != s.charged {
+		s.charged = weight
+		p.sessions.put(key, s, weight)
+	}
+}
+
+func (s *session) of(kind baseline.Kind) *served {
+	switch {
+	case kind == baseline.Tool:
+		return &s.tools
+	case kind == baseline.Instructions:
+		return &s.instructions
+	case s.prompts == nil:
+		s.prompts = new(served)
+	}
+	return s.prompts
+}
+
 // remember notes a page in its session, and returns the items that replace another definition in mid-session.
 func (p *Pipeline) remember(s *serving) map[*item]bool {
 	if s.kind == baseline.Instructions && s.origin.SessionSource == mcp.FromClient {
 		return nil
 	}
-	key := sessionKey{s.id.name, s.origin.SessionID, s.kind}
-	sess := s.session
+	sess := s.session.of(s.kind)
 	now := mark{s.id.deployVersion, sess.notices}
 	sess.size, s.page.unpaid = sess.size+s.page.unpaid, 0
 	var replaced map[*item]bool
@@ -67,15 +98,15 @@ func (p *Pipeline) remember(s *serving) map[*item]bool {
 	}
 	if len(sess.byName) > 2*p.cfg.MaxTools {
 		p.stats.Discards["session_overgrown"]++
-		*sess = session{only: s.page, onlyAt: now, notices: sess.notices, listings: sess.listings}
+		*sess = served{only: s.page, onlyAt: now, notices: sess.notices, listings: sess.listings}
 	}
-	p.sessions.put(key, sess, sess.weight())
+	p.keep(sessionKey{s.id.name, s.origin.SessionID}, s.session)
 	return replaced
 }
 
-func (s *session) weight() int { return sessionSize + s.size + (len(s.byName)+len(s.called))*nameSize }
+func (s *served) weight() int { return s.size + len(s.byName)*nameSize }
 
-func (s *session) replace(pg *page, now mark, onWire bool) map[*item]bool {
+func (s *served) replace(pg *page, now mark, onWire bool) map[*item]bool {
 	if s.byName == nil {
 		s.byName = map[string]given{}
 		s.give(s.only, s.onlyAt)
@@ -96,14 +127,14 @@ func (s *session) replace(pg *page, now mark, onWire bool) map[*item]bool {
 	return replaced
 }
 
-func (s *session) give(pg *page, at mark) {
+func (s *served) give(pg *page, at mark) {
 	for _, it := range pg.items {
 		s.byName[it.name] = given{it, at}
 	}
 }
 
-// served returns the definition that the session was last given under a name.
-func (s *session) served(name string) *item {
+// last returns the definition that the session was last given under a name.
+func (s *served) last(name string) *item {
 	if s.only == nil {
 		return s.byName[name].item
 	}
@@ -119,9 +150,10 @@ func (s *session) served(name string) *item {
 func (p *Pipeline) ListChanged(n *mcp.ListChanged) {
 	id := p.identify(&n.Origin)
 	route := baseline.None
+	client := p.session(sessionKey{id.name, n.SessionID})
 	for _, list := range []mcp.List{mcp.Tools, mcp.Prompts} {
-		sess, ok := p.sessions.get(sessionKey{id.name, n.SessionID, kindOf(list)})
-		if !ok || sess.only == nil && sess.byName == nil {
+		sess := client.of(kindOf(list))
+		if sess.only == nil && sess.byName == nil {
 			continue
 		}
 		if list == n.List {

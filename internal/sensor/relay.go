@@ -73,7 +73,9 @@ type queue struct {
 func (q *queue) Listing(l *mcp.Listing) {
 	if q.faulty = q.faulty || l.Ambiguous; q.admit(&l.Origin, len(l.Items)) {
 		kept := *l
-		kept.Items, q.hasListings = bytes.Clone(l.Items), true
+		if q.hasListings = true; !l.Lasting {
+			kept.Items = bytes.Clone(l.Items)
+		}
 		q.waiting = append(q.waiting, func(o mcp.Observer) { o.Listing(&kept) })
 	}
 }

@@ -125,8 +125,15 @@ func (h *Head) parse(text string) bool {
 		}
 	}
 	h.size = len(line)
-	decisive := false
-	for line, text = cutLine(text); line != ""; line, text = cutLine(text) {
+	decisive, returns := false, strings.Count(text, "\r")
+	for text != "" {
+		before := len(text)
+		if line, text = cutLine(text); before-len(text)-len(line) == len("\r\n") {
+			returns--
+		}
+		if line == "" {
+			break
+		}
 		if isBlank(line[0]) {
 			h.Ambiguous = h.Ambiguous || decisive
 			h.size += len(line)
@@ -135,8 +142,10 @@ func (h *Head) parse(text string) bool {
 		name, value, _ := strings.Cut(line, ":")
 		bare := trimBlanks(name)
 		decisive = h.Add(bare, trimBlanks(value))
-		h.Ambiguous = h.Ambiguous || decisive && bare != name || strings.IndexByte(line, '\r') >= 0
+		h.Ambiguous = h.Ambiguous || decisive && len(bare) != len(name)
 	}
+	// Some clients end a line at a carriage return alone.
+	h.Ambiguous = h.Ambiguous || returns > 0
 	h.Ambiguous = h.Ambiguous || h.transfer != "" && (h.length != "" || version == "HTTP/1.0")
 	return true
 }

@@ -98,7 +98,10 @@ func (l *lease) unlink() {
 	}
 }
 
-const minBuffer = 512
+const (
+	inlineBytes = 94
+	minBuffer   = 512
+)
 
 // Buffer collects bytes against the budget. The zero value is empty, and one in use must not be copied.
 type Buffer struct {
@@ -106,6 +109,9 @@ type Buffer struct {
 	memory  *Memory
 	array   *[]byte
 	dropped bool
+	// inline holds contents that are not worth an array, such as an id and a method, of which its holder bears the cost.
+	inline  [inlineBytes]byte
+	inlined uint8
 }
 
 // Append adds p, and reports false once the contents have been dropped for lack of memory.
@@ -113,7 +119,12 @@ func (b *Buffer) Append(m *Memory, p []byte) bool {
 	if b.dropped {
 		return false
 	}
-	if need := b.Len() + len(p); b.array == nil || need > b.size {
+	need := b.Len() + len(p)
+	if need <= inlineBytes {
+		b.inlined += uint8(copy(b.inline[b.inlined:], p))
+		return true
+	}
+	if need > b.size {
 		b.memory, b.holder = m, b
 		class := bits.Len(uint(max(need, minBuffer) - 1))
 		if !m.grow(&b.lease, 1<<class-b.size) {
@@ -136,7 +147,7 @@ func (b *Buffer) Append(m *Memory, p []byte) bool {
 // Bytes returns the contents, which are valid until the next call on any user of the Memory.
 func (b *Buffer) Bytes() []byte {
 	if b.array == nil {
-		return nil
+		return b.inline[:b.inlined]
 	}
 	return *b.array
 }
@@ -153,7 +164,7 @@ func (b *Buffer) Reset() {
 		b.recycle()
 		b.memory.release(&b.lease)
 	}
-	b.dropped = false
+	b.dropped, b.inlined = false, 0
 }
 
 func (b *Buffer) evict() {

@@ -2,6 +2,7 @@ package wire
 
 import (
 	"bufio"
+	"bytes"
 	"fmt"
 	"io"
 	"net/http"
@@ -129,10 +130,10 @@ func TestTheLongestStalledBufferIsEvicted(t *testing.T) {
 	m := NewMemory(budget)
 	var buffers [4]Buffer
 	for _, i := range []int{0, 1, 2, 0, 3} {
-		buffers[i].Append(m, []byte{byte('a' + i)})
+		buffers[i].Append(m, bytes.Repeat([]byte{byte('a' + i)}, 100))
 	}
-	if got := fmt.Sprintf("%s %s %s %s", buffers[0].Bytes(), buffers[1].Bytes(), buffers[2].Bytes(), buffers[3].Bytes()); got != "aa  c d" {
-		t.Errorf("the buffers hold %q", got)
+	if got := [4]int{buffers[0].Len(), buffers[1].Len(), buffers[2].Len(), buffers[3].Len()}; got != [4]int{200, 0, 100, 100} {
+		t.Errorf("the buffers hold %v bytes", got)
 	}
 	if buffers[1].Append(m, []byte("rest")) || !buffers[1].Dropped() {
 		t.Error("a buffer that lost its start accepts more")

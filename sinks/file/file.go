@@ -37,28 +37,32 @@ type Stream struct {
 // NewStream writes to w.
 func NewStream(w io.Writer, format sinks.Format) *Stream { return &Stream{w: w, format: format} }
 
-// Send writes whole lines in one call, so that those of several processes do not mix.
+// linesAtOnce is few enough that they are still in the processor's cache when they are written.
+const linesAtOnce = 128
+
+// Send writes only whole lines in each call, so that those of several processes do not mix.
 func (s *Stream) Send(_ context.Context, events []sinks.Event) error {
-	outcomes := s.encode(events)
-	if n, err := s.w.Write(s.lines); err != nil {
-		s.midLine = s.midLine || n > 0
-		return fmt.Errorf("%w: %w", sinks.ErrConfig, err)
+	outcomes := make(sinks.Outcomes, len(events))
+	for from := 0; from < len(events); from += linesAtOnce {
+		s.encode(events[from:min(from+linesAtOnce, len(events))], outcomes[from:])
+		if n, err := s.w.Write(s.lines); err != nil {
+			s.midLine = s.midLine || n > 0
+			return fmt.Errorf("%w: %w", sinks.ErrConfig, err)
+		}
+		s.midLine = false
 	}
-	s.midLine = false
 	return outcomes.Err()
 }
 
-func (s *Stream) encode(events []sinks.Event) sinks.Outcomes {
+func (s *Stream) encode(events []sinks.Event, outcomes sinks.Outcomes) {
 	if s.lines = s.lines[:0]; s.midLine {
 		s.lines = append(s.lines, '\n')
 	}
-	outcomes := make(sinks.Outcomes, len(events))
 	for i, e := range events {
 		if s.lines, outcomes[i] = s.format(s.lines, e); outcomes[i] == nil {
 			s.lines = append(s.lines, '\n')
 		}
 	}
-	return outcomes
 }
 
 // Target names the place.
@@ -90,7 +94,8 @@ func (s *Sink) Target() string { return s.cfg.Path }
 
 // Send with no events only opens the file.
 func (s *Sink) Send(_ context.Context, events []sinks.Event) error {
-	outcomes := s.stream.encode(events)
+	outcomes := make(sinks.Outcomes, len(events))
+	s.stream.encode(events, outcomes)
 	if err := s.write(s.stream.lines); err != nil {
 		_ = s.Close()
 		return fmt.Errorf("%w: %w; check the path, its permissions and the free space", sinks.ErrConfig, err)

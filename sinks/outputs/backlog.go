@@ -42,7 +42,7 @@ func (l *backlog) openFor(owed sinkSet) *batch {
 	}
 	buffer, ok := l.spare.Get().(*spool.Batch)
 	if !ok {
-		buffer = &spool.Batch{}
+		buffer = spool.NewBatch(batchBytes + batchBytes/8)
 	}
 	b := &batch{Batch: buffer, before: before, owed: owed}
 	l.open = append(l.open, b)

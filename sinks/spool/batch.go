@@ -40,6 +40,9 @@ type Batch struct {
 	rows []row
 }
 
+// NewBatch returns a batch that need not grow before it has size bytes.
+func NewBatch(size int) *Batch { return &Batch{lines: make([]byte, 0, size)} }
+
 // Add encodes the event.
 func (b *Batch) Add(e *emitter.Event, rank Rank) {
 	b.lines = append(e.AppendFlat(b.lines), '\n')

@@ -98,12 +98,12 @@ func (f *pcap) parse(record []byte, p *capture.Packet) (bool, error) {
 		return false, checkLink(f.link)
 	}
 	at := time.Unix(int64(f.order.u32(record)), int64(f.order.u32(record[4:]))*int64(f.unit))
-	*p = packet(at, record[pcapPacketHeader:], f.link, f.order.u32(record[12:]))
+	fill(p, at, record[pcapPacketHeader:], f.link, f.order.u32(record[12:]))
 	return true, nil
 }
 
-func packet(at time.Time, data []byte, link capture.Link, length uint32) capture.Packet {
-	return capture.Packet{Time: at, Data: data, Link: link, Missing: max(int(min(length, maxRecord))-len(data), 0)}
+func fill(p *capture.Packet, at time.Time, data []byte, link capture.Link, length uint32) {
+	p.Time, p.Data, p.Link, p.Missing = at, data, link, max(int(min(length, maxRecord))-len(data), 0)
 }
 
 func checkLink(link capture.Link) error {

@@ -135,7 +135,7 @@ func (f *pcapng) packet(kind uint32, body []byte, p *capture.Packet) error {
 	high, low := bits.Mul64(ticks%in.ticksPerSecond, uint64(time.Second))
 	nanoseconds, _ := bits.Div64(high, low, in.ticksPerSecond)
 	f.last = time.Unix(int64(ticks/in.ticksPerSecond)+in.offset, int64(nanoseconds))
-	*p = packet(f.last, body[header:][:captured], in.link, f.order.u32(body[16:]))
+	fill(p, f.last, body[header:][:captured], in.link, f.order.u32(body[16:]))
 	return nil
 }
 
@@ -148,6 +148,6 @@ func (f *pcapng) simplePacket(body []byte, p *capture.Packet) error {
 	if in.snapLength != 0 {
 		captured = min(captured, in.snapLength)
 	}
-	*p = packet(f.last, body[4:][:captured], in.link, length)
+	fill(p, f.last, body[4:][:captured], in.link, length)
 	return nil
 }
