@@ -68,3 +68,18 @@ func TestParseFlatRefusesWhatIsNoEvent(t *testing.T) {
 		}
 	}
 }
+
+func BenchmarkAppendFlat(b *testing.B) {
+	digest := strings.Repeat("0123456789abcdef", 4)
+	e := emitter.Event{
+		Type: emitter.ToolsList, ID: "4cf2147c-3121-59cf-a9c7-dacb448a1742", Timestamp: time.Unix(1.8e9, 1000), Sensor: "files", Instance: "files-7d9c",
+		Server: "files.example/mcp", ToolKey: digest, Pin: digest, DescHash: digest, Schema: digest, Recipe: 1, Kind: "tool", ListingID: digest[:32],
+		Verdict: "unchanged", Route: "none", Reference: "first_seen", ServerVersion: "1.4.0", SessionID: digest[:32], SessionSource: "header",
+		ToolName: "read_file", ClientName: "client", ClientVersion: "1.0.0", ClientAddr: "192.0.2.1:40000", ServerAddr: "192.0.2.2:8080", Protocol: "2025-11-25",
+	}
+	var line []byte
+	for b.Loop() {
+		line = e.AppendFlat(line[:0])
+	}
+	b.SetBytes(int64(len(line)))
+}
