@@ -2,7 +2,6 @@ package mcp
 
 import (
 	"bytes"
-	"fmt"
 	"net/netip"
 	"strconv"
 	"strings"
@@ -21,35 +20,44 @@ type problem struct {
 // connection is a source of exchanges: a TCP connection, a process, or one request to the proxy.
 type connection struct {
 	d    *Decoder
-	conn capture.Conn
 	http *wire.Conn
+	// last is the session of the latest MCP exchange, and nil on a connection that has had none.
+	last *session
+	// fed is set by the first bytes, and strangers by a handshake with a server that could not be named.
+	fed, strangers bool
+
+	conn capture.Conn
 	// prefix starts every Position, and opened numbers the exchanges.
 	prefix string
 	opened int
-	// last is the session of the latest MCP exchange, and nil on a connection that has had none.
-	last *session
 	// held waits until the connection or its server turns out to carry MCP, and taint for its next exchange.
 	held, taint problem
-	// host, path and name remember the server of the previous request.
-	host, path, name string
-	// fed is set by the first bytes, and strangers by a handshake with a server that could not be named.
-	fed, strangers bool
+	// named and name are the server of the previous request, and wireID and id its session.
+	named        place
+	name, wireID string
+	id           digest
 }
 
 // Open returns the reader of one connection, and is a capture.Opener.
 func (d *Decoder) Open(conn capture.Conn) capture.Stream {
 	d.stats.Connections++
-	c := &connection{d: d, conn: conn}
-	c.http = wire.NewConn(conn, d.memory, c)
-	return &framing{stream{c}}
+	f := &framing{connection: connection{d: d, conn: conn}}
+	f.http.Start(conn, d.memory, &f.connection)
+	f.Stream, f.connection.http = stream{&f.connection}, &f.http
+	return f
 }
 
 // framing lets a connection's first byte choose between HTTP and lines of JSON.
-type framing struct{ capture.Stream }
+// It holds what each packet passes through in one piece of memory.
+type framing struct {
+	capture.Stream
+	connection connection
+	http       wire.Conn
+}
 
 func (f *framing) Data(from capture.Side, data []byte, at time.Time) {
-	if s, isHTTP := f.Stream.(stream); isHTTP && !s.c.fed && s.c.conn.Handshake && from == 0 && bytes.HasPrefix(data, []byte("{")) {
-		f.Stream = socket{s.c.converse(s.c.conn.Addr[1].String())}
+	if c := &f.connection; !c.fed && c.conn.Handshake && from == 0 && bytes.HasPrefix(data, []byte("{")) {
+		f.Stream, c.fed = socket{c.converse(c.conn.Addr[1].String())}, true
 	}
 	f.Stream.Data(from, data, at)
 }
@@ -176,23 +184,52 @@ func (c *connection) newExchange(server capture.Side) *exchange {
 	return x
 }
 
+// place is the part of a location that names a server.
+type place struct{ host, path string }
+
 // serverName returns a location's name, or the server's address in place of a missing host.
 func (c *connection) serverName(l location, server netip.AddrPort) string {
-	if c.name == "" || l.host != c.host || l.path != c.path {
-		c.host, c.path = strings.Clone(l.host), strings.Clone(l.path)
-		if l.host == "" {
-			l.host = server.String()
-		}
-		c.name = l.name()
+	if l.host == "" {
+		l.host = server.String()
 	}
+	if c.name != "" && c.named == (place{l.host, l.path}) {
+		return c.name
+	}
+	known, ok := c.d.names.Get(place{l.host, l.path})
+	if !ok {
+		known = naming{place{strings.Clone(l.host), strings.Clone(l.path)}, l.name()}
+		// A place that its name does not spell out may hold a key, and goes with its connection.
+		if len(known.name) == len(l.host)+len(l.path) && strings.HasSuffix(known.name, l.path) {
+			c.d.names.Add(known.place, known)
+		}
+	}
+	c.named, c.name = known.place, known.name
 	return c.name
+}
+
+type naming struct {
+	place
+	name string
+}
+
+// sessionID returns the digest of a session's id on the wire, which most requests repeat from the last.
+func (c *connection) sessionID(wireID string) digest {
+	if wireID == c.wireID {
+		return c.id
+	}
+	id := digestOf(wireID)
+	if len(wireID) <= maxLabel {
+		c.wireID, c.id = strings.Clone(wireID), id
+	}
+	return id
 }
 
 // position names the next observation by connection, exchange and count, none of which depends on the run.
 func (x *exchange) position() string {
 	c := x.c
 	if c.prefix == "" {
-		c.prefix = fmt.Sprintf("%s-%s@%d/", c.conn.Addr[0], c.conn.Addr[1], c.conn.Start.UnixNano())
+		text := c.conn.Addr[1].AppendTo(append(c.conn.Addr[0].AppendTo(make([]byte, 0, 160)), '-'))
+		c.prefix = string(append(strconv.AppendInt(append(text, '@'), c.conn.Start.UnixNano(), 10), '/'))
 	}
 	x.observed++
 	text := append(make([]byte, 0, 160), c.prefix...)

@@ -68,6 +68,8 @@ type Decoder struct {
 	repeats   *repeats
 	endpoints map[digest]*exchange
 	redirects *simplelru.LRU[digest, []redirect]
+	// names holds those of the latest servers, so that their sessions share one copy.
+	names *simplelru.LRU[place, naming]
 	// servers holds the names that each address has served MCP under.
 	servers *simplelru.LRU[netip.AddrPort, []string]
 	// waiting holds the list requests without an answer, oldest first.
@@ -88,6 +90,7 @@ func NewDecoder(cfg Config, budget *capture.Budget, observer Observer) *Decoder 
 		repeats:    newRepeats(),
 		endpoints:  map[digest]*exchange{},
 		redirects:  newTable[digest, []redirect](maxLinks, nil),
+		names:      newTable[place, naming](maxLinks/4, nil),
 		servers:    newTable[netip.AddrPort, []string](maxLinks, nil),
 		maxWaiting: max(cfg.MaxSessions, maxLinks),
 	}

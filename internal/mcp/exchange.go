@@ -35,6 +35,16 @@ const skimAfter = 4 << 10
 
 // exchange follows one HTTP request and its response, or all that a process says.
 type exchange struct {
+	// What each packet needs comes first, to share a cache line.
+	readers [2]*reader
+	// raw reads a body as a client would that ignores an encoding it did not ask for.
+	raw      *reader
+	standing standing
+	// skimmed is set once the rest of a long request goes unread, which leaves the response to show what this is.
+	skimmed bool
+	// hushed is set from a loss until the next bytes, so that one hole is reported once.
+	hushed, closed bool
+
 	d              *Decoder
 	c              *connection
 	side           capture.Side
@@ -47,25 +57,17 @@ type exchange struct {
 	lined bool
 
 	identity
-	standing standing
 	// missing says why the request was not seen, and loss why other bytes were not.
 	missing, loss capture.Reason
 	held          []problem
 	// ambiguous is set by a problem that touches every message of the response.
 	ambiguous, narrowCharset bool
-	// hushed is set from a loss until the next bytes, so that one hole is reported once.
-	hushed, closed bool
 
 	status int
 	// asked is set once the client has, or may have, sent a request here, and rpc by JSON-RPC that may be MCP.
 	asked, rpc   bool
 	requestBytes int
-	// skimmed is set once the rest of a long request goes unread, which leaves the response to show what this is.
-	skimmed  bool
-	requests []*request
-	readers  [2]*reader
-	// raw reads a body as a client would that ignores an encoding it did not ask for.
-	raw *reader
+	requests     []*request
 }
 
 func (x *exchange) start(o wire.Opening) {

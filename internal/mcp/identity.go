@@ -141,7 +141,7 @@ func (x *exchange) findSession() *session {
 	if x.wireID == "" {
 		return x.derivedSession(x.name)
 	}
-	return x.d.sessions.get(sessionKey{x.name, digestOf(x.wireID)}, FromHeader)
+	return x.d.sessions.get(sessionKey{x.name, x.c.sessionID(x.wireID)}, FromHeader)
 }
 
 // noteServer remembers that an address serves MCP, and under which name.
@@ -240,7 +240,7 @@ func (x *exchange) follow(h *wire.Head) {
 		x.wireID = h.Session
 		x.join(x.findSession())
 	case old.source == FromClient:
-		x.join(x.d.sessions.get(sessionKey{old.server, digestOf(h.Session)}, FromHeader))
+		x.join(x.d.sessions.get(sessionKey{old.server, x.c.sessionID(h.Session)}, FromHeader))
 		if !slices.ContainsFunc(x.requests, (*request).isHandshake) {
 			x.inherit(x.session, old)
 		}

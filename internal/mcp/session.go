@@ -126,7 +126,7 @@ func (t *sessions) file(s *session) {
 }
 
 func (t *sessions) release(s *session) {
-	if s.open--; s.open == 0 && t.live[s.sessionKey] == s {
+	if s.open--; s.open == 0 && len(t.live) > 0 && t.live[s.sessionKey] == s {
 		t.file(s)
 	}
 }

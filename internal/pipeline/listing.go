@@ -147,8 +147,10 @@ type chainKey struct {
 }
 
 func (p *Pipeline) chain(s *serving, first string) *chain {
-	if c, ok := p.chains.get(chainKey{s.id.name, first, s.kind}); ok {
-		return c
+	if first != s.origin.Position {
+		if c, ok := p.chains.get(chainKey{s.id.name, first, s.kind}); ok {
+			return c
+		}
 	}
 	c := &chain{id: s.nextListingID(), spoilt: first != s.origin.Position}
 	if opening, opened := s.srv.history.Opening(s.kind); opened && p.openingUnfinished(s) {

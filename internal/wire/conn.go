@@ -26,7 +26,6 @@ const (
 // half is the reading position in one side's bytes.
 type half struct {
 	state state
-	head  Buffer
 	// x receives the body that is being read, and left counts the rest of that body or of its chunk.
 	x    *flight
 	left int64
@@ -35,6 +34,7 @@ type half struct {
 	// adrift is set from a loss of framing until the next head.
 	adrift bool
 	hunter *hunter
+	head   Buffer
 }
 
 // Conn finds the HTTP exchanges in one connection. Its methods follow those of capture.Stream.
@@ -63,13 +63,12 @@ type Conn struct {
 	depth int
 }
 
-// NewConn returns a reader that reports the exchanges of conn to handler.
-func NewConn(conn capture.Conn, memory *Memory, handler Handler) *Conn {
-	c := &Conn{handler: handler, memory: memory, handshake: conn.Handshake, oriented: conn.Handshake}
+// Start readies c to report the exchanges of conn to handler.
+func (c *Conn) Start(conn capture.Conn, memory *Memory, handler Handler) {
+	c.handler, c.memory, c.handshake, c.oriented = handler, memory, conn.Handshake, conn.Handshake
 	if !conn.Handshake && conn.Addr[1].Port() > conn.Addr[0].Port() {
 		c.client = 1
 	}
-	return c
 }
 
 // foreignAfter is how many bytes a connection that was seen from its start may send before its first HTTP message.

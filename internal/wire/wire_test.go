@@ -41,7 +41,8 @@ func (oneTranscript) Tunnel(capture.Side, string)       {}
 
 func converse(request, response string, size int) string {
 	var t transcript
-	c := NewConn(capture.Conn{Handshake: true}, NewMemory(capture.NewBudget(1<<24)), oneTranscript{&t})
+	c := new(Conn)
+	c.Start(capture.Conn{Handshake: true}, NewMemory(capture.NewBudget(1<<24)), oneTranscript{&t})
 	for side, text := range []string{request, response} {
 		for piece := range slices.Chunk([]byte(text), size) {
 			c.Data(capture.Side(side), piece)
