@@ -21,6 +21,8 @@ type catalog struct {
 	// texts holds canonical text by pin, apart from the items so that sessions keep no text alive.
 	texts   *cache[string, string]
 	scanner cues.Scanner
+	// novel counts the definitions that were not known when they came.
+	novel int
 }
 
 type rawKey struct {
@@ -102,6 +104,7 @@ func (c *catalog) page(kind baseline.Kind, raw []byte, maxTools int) *page {
 	}
 	pins := make([]string, len(values))
 	byName := make(map[string]string, len(values))
+	novel := c.novel
 	for i, value := range values {
 		it := c.item(kind, value)
 		p.items[i], pins[i] = it, it.pin
@@ -119,7 +122,10 @@ func (c *catalog) page(kind baseline.Kind, raw []byte, maxTools int) *page {
 	} else if err != nil {
 		p.fault, p.detail = capture.Undecodable, "the list is not a JSON array"
 	}
-	remember(c.pages, kind, raw, p, len(values))
+	// A full table makes room only for a list that has come before, as its definitions show.
+	if c.novel == novel || c.pages.size+len(raw) <= c.pages.limit {
+		remember(c.pages, kind, raw, p, len(values))
+	}
 	return p
 }
 
@@ -143,10 +149,14 @@ func (c *catalog) item(kind baseline.Kind, raw []byte) *item {
 		cues: c.scanner.Scan(def), ambiguity: def.Ambiguity,
 	}
 	// A definition comes back outside its page only if the server reorders or changes its list, so most need no copy.
-	if _, again := c.texts.get(def.Pin); again || kind == baseline.Instructions {
+	_, again := c.texts.get(def.Pin)
+	if again || kind == baseline.Instructions {
 		remember(c.items, kind, raw, it, 1)
 	}
-	c.texts.put(def.Pin, def.Text, len(def.Text))
+	if !again {
+		c.novel++
+		c.texts.put(def.Pin, def.Text, len(def.Text))
+	}
 	return it
 }
 

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"mcptap/baseline"
@@ -117,7 +118,7 @@ func (p *Pipeline) reopen(findings []baseline.Finding) {
 		srv := byChange[[2]string{f.Server, f.ChangeID}]
 		if srv == nil {
 			id := p.identity(address{name: f.Server}, f.At)
-			srv = &server{name: f.Server, about: about{owner: id.owner, environment: id.environment}}
+			srv = &server{name: f.Server, told: map[toldKey]report{}, about: about{owner: id.owner, environment: id.environment}}
 			byChange[[2]string{f.Server, f.ChangeID}] = srv
 			p.changes.gathering = append(p.changes.gathering, srv)
 		}
@@ -165,14 +166,19 @@ func (p *Pipeline) drift(c *change) emitter.Event {
 
 // gravestFirst returns one finding for each definition, in an order that does not depend on their arrival.
 func gravestFirst(findings []baseline.Finding) []baseline.Finding {
-	sorted := slices.Clone(findings)
-	slices.SortFunc(sorted, func(a, b baseline.Finding) int {
-		return cmp.Or(a.Rank(&b), cmp.Compare(b.Kind, a.Kind), cmp.Compare(a.Name, b.Name), cmp.Compare(a.Pin, b.Pin))
+	order := make([]*baseline.Finding, len(findings))
+	for i := range findings {
+		order[i] = &findings[i]
+	}
+	slices.SortFunc(order, func(a, b *baseline.Finding) int {
+		return cmp.Or(a.Rank(b), strings.Compare(string(b.Kind), string(a.Kind)), strings.Compare(a.Name, b.Name), strings.Compare(a.Pin, b.Pin))
 	})
-	seen := make(map[[2]string]bool, len(sorted))
-	return slices.DeleteFunc(sorted, func(f baseline.Finding) bool {
-		repeated := seen[[2]string{f.ToolKey, f.Pin}]
-		seen[[2]string{f.ToolKey, f.Pin}] = true
-		return repeated
-	})
+	sorted := make([]baseline.Finding, 0, len(order))
+	seen := make(map[[2]string]bool, len(order))
+	for _, f := range order {
+		if key := [2]string{f.ToolKey, f.Pin}; !seen[key] {
+			sorted, seen[key] = append(sorted, *f), true
+		}
+	}
+	return sorted
 }

@@ -64,7 +64,7 @@ func (p *Pipeline) decide(srv *server, id *identity, kind baseline.Kind, toolKey
 	if j.Verdict == baseline.Unchanged {
 		d.ReferencePin = d.recorded
 	} else {
-		d.ChangeID = srv.changeOf[toldKey{toolKey: toolKey, pin: d.recorded}]
+		d.ChangeID = srv.told[toldKey{toolKey: toolKey, pin: d.recorded}].changeID
 	}
 	return d
 }
@@ -122,12 +122,10 @@ func (p *Pipeline) lastServed(srv *server, kind baseline.Kind, toolKey string) m
 
 // file remembers the change that each finding belongs to.
 func (s *server) file(findings []baseline.Finding) {
-	if s.changeOf == nil {
-		s.changeOf = map[toldKey]string{}
-	}
 	for i := range findings {
 		if f := &findings[i]; f.ChangeID != "" && f.Verdict != baseline.Removed {
-			s.changeOf[toldKey{toolKey: f.ToolKey, pin: f.Pin}] = f.ChangeID
+			key := toldKey{toolKey: f.ToolKey, pin: f.Pin}
+			s.told[key] = report{s.told[key].route, f.ChangeID}
 		}
 	}
 }

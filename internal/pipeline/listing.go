@@ -125,6 +125,9 @@ func (p *Pipeline) serve(s *serving) []baseline.Entry {
 			p.define(e, use, text)
 		} else if a := p.assess(s.srv, s.id, e, text); a.kept {
 			use.judged, use.under = a.Judgement, now
+			if a.Verdict == baseline.NewServer { // So is the rest of the page.
+				s.srv.open = slices.Grow(s.srv.open, len(uses)-i-1)
+			}
 			p.define(e, use, text)
 		}
 		p.emit(e)

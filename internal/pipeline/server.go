@@ -20,10 +20,7 @@ type server struct {
 	unread bool
 	// held keeps in memory a server of which a judge knows more than its store.
 	held bool
-	// told holds the gravest route on which each definition has been reported.
-	told map[toldKey]baseline.Route
-	// changeOf holds the latest change of each definition.
-	changeOf map[toldKey]string
+	told map[toldKey]report
 	// listed holds the last complete listings, and served when an earlier run last saw each pin.
 	listed map[baseline.Kind][]baseline.Entry
 	served map[string]time.Time
@@ -34,6 +31,12 @@ type server struct {
 	open            []baseline.Finding
 	opened, changed time.Time
 	about           about
+}
+
+// report is the gravest route on which a definition has been reported and, under the key with no decisions, its latest change.
+type report struct {
+	route    baseline.Route
+	changeID string
 }
 
 type toldKey struct {
@@ -58,7 +61,7 @@ const (
 func (p *Pipeline) server(name string) *server {
 	srv := p.servers[name]
 	if srv == nil {
-		srv = &server{name: name, history: baseline.NewHistory(), told: map[toldKey]baseline.Route{}, listed: map[baseline.Kind][]baseline.Entry{}}
+		srv = &server{name: name, history: baseline.NewHistory(), told: map[toldKey]report{}, listed: map[baseline.Kind][]baseline.Entry{}}
 		p.load(srv)
 	}
 	srv.used = p.ledger.polled
@@ -103,10 +106,11 @@ func (p *Pipeline) merge(srv *server, records baseline.Records) int {
 // tell notes a finding, and reports whether it is news: a further definition or a graver route.
 func (s *server) tell(f *baseline.Finding) bool {
 	key := toldKeyOf(f)
-	if route, told := s.told[key]; told && route.Gravity() >= f.Route.Gravity() {
+	told := s.told[key]
+	if told.route != "" && told.route.Gravity() >= f.Route.Gravity() {
 		return false
 	}
-	s.told[key] = f.Route
+	s.told[key] = report{f.Route, told.changeID}
 	return true
 }
 
