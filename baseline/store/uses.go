@@ -18,17 +18,18 @@ const useOverhead = 128
 
 func (w *writer) uses(uses []baseline.Use) {
 	var list int64
+	var clients int
 	for i := range uses {
 		u := &uses[i]
 		if i == 0 || u.Server != uses[i-1].Server || !slices.Equal(u.Entries, uses[i-1].Entries) {
 			list = w.list(u)
+			w.lookup(&clients, "SELECT count(*) FROM uses WHERE list = ?", list)
 		}
 		if w.count(list, u.ClientName, u.ClientHost, u) {
 			continue
 		}
 		name, host := u.ClientName, u.ClientHost
-		var clients int
-		if w.lookup(&clients, "SELECT count(*) FROM uses WHERE list = ?", list); clients >= w.store.limits.clients {
+		if clients >= w.store.limits.clients {
 			w.clientsFolded++
 			if name, host = "", OtherClients; w.count(list, name, host, u) {
 				continue
@@ -36,6 +37,7 @@ func (w *writer) uses(uses []baseline.Use) {
 		}
 		w.exec("INSERT INTO uses VALUES (?, ?, ?, ?, ?, ?, ?, ?)", list, name, host, u.SessionID, u.First.UnixMicro(), u.Last.UnixMicro(), u.Served, u.Called)
 		w.useBytes += int64(len(name) + useOverhead)
+		clients++
 	}
 	for w.err == nil && w.useBytes > w.store.limits.useBytes {
 		w.evict()

@@ -1,6 +1,7 @@
 package pipeline
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -120,7 +121,7 @@ func (p *Pipeline) text(pin string) string {
 	if ok || p.opts.Store == nil {
 		return text
 	}
-	if text, ok = p.ledger.batch.Texts[pin]; ok {
+	if text = cmp.Or(p.ledger.batch.Texts[pin], p.ledger.writing[pin]); text != "" {
 		return text
 	}
 	text, err := p.opts.Store.Text(pin)

@@ -73,6 +73,7 @@ func (p *Pipeline) closeChange(srv *server) {
 }
 
 // closeChanges stores the changes that are due, and then spools them even if the store failed.
+// Where writes run aside, it leaves both to Sync.
 func (p *Pipeline) closeChanges(due func(*server) bool) {
 	p.changes.gathering = slices.DeleteFunc(p.changes.gathering, func(srv *server) bool {
 		if !due(srv) {
@@ -81,11 +82,15 @@ func (p *Pipeline) closeChanges(due func(*server) bool) {
 		p.closeChange(srv)
 		return true
 	})
-	if len(p.changes.closed) == 0 {
-		return
+	if len(p.changes.closed) > 0 && (p.opts.Aside == nil || !p.ledger.on) {
+		p.flush(0, inPlace)
+		p.announce(len(p.changes.closed))
 	}
-	p.flush(0)
-	for _, c := range p.changes.closed {
+}
+
+// announce spools the first n of the closed changes.
+func (p *Pipeline) announce(n int) {
+	for _, c := range p.changes.closed[:n] {
 		e := p.drift(&c)
 		p.emit(&e)
 		p.stats.Changes[baseline.Route(e.Route)]++
@@ -93,7 +98,7 @@ func (p *Pipeline) closeChanges(due func(*server) bool) {
 			p.changes.spooling = append(p.changes.spooling, c)
 		}
 	}
-	p.changes.closed = nil
+	p.changes.closed = slices.Delete(p.changes.closed, 0, n)
 }
 
 // markReported notes the changes whose events are now safe.

@@ -1,9 +1,7 @@
 package pipeline
 
 import (
-	"cmp"
 	"fmt"
-	"slices"
 	"time"
 
 	"mcptap/baseline"
@@ -15,7 +13,7 @@ import (
 const (
 	pollEvery = 500 * time.Millisecond
 	usesEvery = 5 * time.Second
-	// usesAtOnce takes a few milliseconds to write, for which the capture's ring can hold the packets.
+	// usesAtOnce takes a few milliseconds to write, which leaves the processor to live traffic.
 	usesAtOnce     = 200
 	maxUses        = 10_000
 	maxWaitingUses = 100_000
@@ -26,8 +24,10 @@ const (
 
 // ledger is what has been learnt and not yet written; it stays empty without a store.
 type ledger struct {
-	on        bool
-	batch     baseline.Batch
+	on    bool
+	batch baseline.Batch
+	// writing holds the texts of the batch that is being written, which textBytes still counts.
+	writing   map[string]string
 	textBytes int
 	textsLost uint64
 	listed    map[listedKey]baseline.Listed
@@ -182,7 +182,12 @@ func (p *Pipeline) Sync(now time.Time) {
 			l.usesWritten = now
 		}
 	}
-	if p.flush(uses) {
+	run, closed := inPlace, len(p.changes.closed)
+	if p.opts.Aside != nil {
+		run = p.opts.Aside
+	}
+	written := p.flush(uses, run)
+	if p.announce(closed); written {
 		p.forget()
 	}
 	if now.Sub(l.polled) >= pollEvery {
@@ -198,63 +203,10 @@ func (p *Pipeline) Save() error {
 	}
 	p.markReported()
 	p.ledger.restUntil = time.Time{}
-	if !p.flush(len(p.ledger.uses)) || p.ledger.unread {
+	if !p.flush(len(p.ledger.uses), inPlace) || p.ledger.unread {
 		return fmt.Errorf("the baseline store is not up to date: %w", p.ledger.err)
 	}
 	return nil
-}
-
-// flush reports whether the store now holds every record, and that many uses; otherwise it keeps them for the next try.
-func (p *Pipeline) flush(uses int) bool {
-	l, start := &p.ledger, time.Now()
-	if start.Before(l.restUntil) {
-		return false
-	}
-	batch := l.batch
-	for _, listed := range l.listed {
-		batch.Listed = append(batch.Listed, listed)
-	}
-	written := l.pick(uses)
-	for _, key := range written {
-		batch.Uses = append(batch.Uses, *l.uses[key])
-	}
-	if len(batch.Sightings)+len(batch.Decisions)+len(batch.Findings)+len(batch.Listed)+len(batch.Uses) == 0 {
-		return true
-	}
-	err := p.opts.Store.Write(&batch)
-	if l.failing = err != nil; l.failing {
-		p.storeFailed("store_write", err)
-		l.restUntil = time.Now().Add(restFactor * time.Since(start))
-		return false
-	}
-	l.batch, l.textBytes = baseline.Batch{}, 0
-	clear(l.listed)
-	for _, key := range written {
-		delete(l.uses, key)
-	}
-	return true
-}
-
-// pick chooses n uses, and some more of each server with a new finding, whose reviewer wants to know at once who was served.
-func (l *ledger) pick(n int) (keys []useKey) {
-	if n == 0 && len(l.batch.Findings) == 0 {
-		return nil
-	}
-	changed, urgent := map[string]bool{}, usesAtOnce
-	for i := range l.batch.Findings {
-		changed[l.batch.Findings[i].Server] = true
-	}
-	for key := range l.uses {
-		switch {
-		case urgent > 0 && changed[key.server]:
-			keys, urgent = append(keys, key), urgent-1
-		case n > 0:
-			keys, n = append(keys, key), n-1
-		}
-	}
-	// The store looks a listing up once for all of its uses that are adjacent.
-	slices.SortFunc(keys, func(a, b useKey) int { return cmp.Or(cmp.Compare(a.server, b.server), cmp.Compare(a.what, b.what)) })
-	return keys
 }
 
 func (p *Pipeline) poll() {

@@ -1,13 +1,18 @@
 package pipeline_test
 
 import (
+	"database/sql"
 	"fmt"
+	"path/filepath"
 	"testing"
 	"time"
 
 	"mcptap/baseline"
+	"mcptap/baseline/store"
 	"mcptap/emitter"
 	"mcptap/internal/mcp"
+	"mcptap/internal/must"
+	"mcptap/internal/pipeline"
 )
 
 func TestARestartRepeatsNothingAndForgetsNothing(t *testing.T) {
@@ -125,4 +130,47 @@ func TestUsesAreWrittenAFewAtATimeAndNoneIsLost(t *testing.T) {
 	p.equal(400, served())
 	p.wait(250 * time.Millisecond)
 	p.equal(500, served())
+}
+
+func TestTrafficGoesOnDuringAWriteThatRunsAside(t *testing.T) {
+	for name, fails := range map[string]bool{"and succeeds": false, "and fails": true} {
+		t.Run(name, func(t *testing.T) {
+			dir := t.TempDir()
+			s := must.Get(store.Open(dir))
+			defer s.Close()
+			other := must.Get(sql.Open("sqlite", filepath.Join(dir, store.FileName)))
+			defer other.Close()
+			p, writes := newTap(t, nil, nil), 0
+			p.Pipeline = must.Get(pipeline.New(pipeline.DefaultConfig(), pipeline.Options{Out: p, Store: s, Aside: func(write func()) {
+				if writes++; writes == 1 {
+					p.list("a="+poison, "b=B")
+					p.equal(0, len(p.of(emitter.Drift)))
+					if fails {
+						lock := must.Get(other.BeginTx(t.Context(), nil))
+						must.Get(lock.ExecContext(t.Context(), "UPDATE totals SET seq = seq"))
+						defer func() { must.Succeed(t, lock.Rollback()) }()
+					}
+				}
+				write()
+			}}))
+			p.list("a=A", "b=B")
+			p.wait(time.Minute)
+			p.equal(1, len(p.of(emitter.Drift)))
+			p.Finish()
+			must.Succeed(t, p.Save())
+
+			p.equal([]string{"description"}, p.of(emitter.Drift)[1].ChangedPaths)
+			stored, served := must.Get(s.Load(host)), 0
+			p.equal(3, len(stored.Sightings))
+			p.equal(p.of(emitter.ToolsList)[2].Pin, stored.Listed[baseline.Tool][0].Pin)
+			for _, seen := range stored.Sightings {
+				p.equal(true, baseline.Pins(seen.Pin, must.Get(s.Text(seen.Pin))))
+			}
+			for _, use := range must.Get(s.Uses(host)) {
+				served += use.Served
+			}
+			p.equal(2, served)
+			p.equal(0, len(must.Get(s.Unreported())))
+		})
+	}
 }

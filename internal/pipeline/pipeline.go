@@ -31,8 +31,10 @@ type Options struct {
 	Local func(netip.Addr) bool
 	// Company says that other processes were using the store at the start, so that a recent change may be theirs to report.
 	Company bool
-	// Patient says that the traffic can wait for a long write to the store, as a recording can.
+	// Patient says that there is time for a long write to the store, as there is with a recording.
 	Patient bool
+	// Aside, if set, lets others use the pipeline while it runs a write of Sync's, which is then the only writer until Finish.
+	Aside func(write func())
 	// JudgedBy marks the events of a pipeline that is not a tap.
 	JudgedBy string
 	Log      zerolog.Logger
@@ -135,6 +137,7 @@ func (p *Pipeline) Advance(now time.Time) {
 
 // Finish reports all that is still open, at the end of input.
 func (p *Pipeline) Finish() {
+	p.opts.Aside = nil
 	p.closeChanges(func(*server) bool { return true })
 	p.closeWindows(func(time.Time) bool { return true })
 }

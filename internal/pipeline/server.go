@@ -119,12 +119,13 @@ func (p *Pipeline) forget() {
 	if p.ledger.resident <= maxResident {
 		return
 	}
+	unwritten := p.ledger.unwritten()
 	for name, srv := range p.servers {
 		if p.ledger.resident <= maxResident/2 {
 			return
 		}
 		busy := srv.history.Len() > slowLoad && p.ledger.polled.Sub(srv.used) < idleTime
-		if len(srv.open) == 0 && !busy && !srv.held {
+		if len(srv.open) == 0 && !busy && !srv.held && !unwritten[name] {
 			p.ledger.resident -= srv.history.Len()
 			delete(p.servers, name)
 		}

@@ -35,6 +35,6 @@ func (p *Pipeline) Adopt(now time.Time) {
 // SaveFindings writes new findings without waiting for Sync, which it leaves a failing store to.
 func (p *Pipeline) SaveFindings() {
 	if len(p.ledger.batch.Findings) > 0 && !p.ledger.failing {
-		p.flush(0)
+		p.flush(0, inPlace)
 	}
 }

@@ -93,6 +93,7 @@ func (s *Sensor) open(ctx context.Context) (err error) {
 	}
 	judging := pipeline.Options{Out: s.Delivery, Store: s.Store, Patient: s.opts.Mode == Recording, Log: s.opts.Log}
 	if s.opts.Mode == Mirror {
+		judging.Aside = s.aside
 		if judging.Local, err = localAddresses(); err != nil {
 			return err
 		}
@@ -171,6 +172,13 @@ func (s *Sensor) sync() {
 	}
 	s.pipeline.Sync(now)
 	s.limitGarbage()
+}
+
+// aside gives up the lock for a write to the store, since packets do not wait.
+func (s *Sensor) aside(write func()) {
+	s.mu.Unlock()
+	defer s.mu.Lock()
+	write()
 }
 
 func (s *Sensor) advance(now time.Time) {
