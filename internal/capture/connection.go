@@ -39,6 +39,8 @@ type connection struct {
 	// holder is the stream, if it is a Holder, and holding what it last answered.
 	holder  Holder
 	holding bool
+	// wrapper is the stream, if it is a Wrapper.
+	wrapper Wrapper
 	// start is the time of the first packet, and latest the time last given to the stream.
 	start, latest time.Time
 	// resetAt is when a reset takes effect, unless new bytes prove it forged.

@@ -45,7 +45,7 @@ func (a *Assembler) end(c *connection, from Side) {
 func (a *Assembler) mute(c *connection) {
 	if c.stream != nil {
 		stream := c.stream
-		c.stream, c.holder = nil, nil
+		c.attach(nil)
 		if !a.survives(func() { stream.Close(c.latest) }) {
 			a.reportPanic(c)
 		}
@@ -61,6 +61,12 @@ func (a *Assembler) mute(c *connection) {
 	}
 }
 
+func (c *connection) attach(s Stream) {
+	c.stream = s
+	c.holder, _ = s.(Holder)
+	c.wrapper, _ = s.(Wrapper)
+}
+
 // call runs f on the connection's stream, which it opens if need be, and asks what it is then worth. A panic costs that connection only.
 func (a *Assembler) call(c *connection, f func(Stream)) {
 	if c.muted {
@@ -68,10 +74,13 @@ func (a *Assembler) call(c *connection, f func(Stream)) {
 	}
 	ok := a.survives(func() {
 		if c.stream == nil {
-			c.stream = a.open(c.identity())
-			c.holder, _ = c.stream.(Holder)
+			c.attach(a.open(c.identity()))
 		}
-		f(c.stream)
+		if f(c.stream); c.wrapper != nil {
+			if inner := c.wrapper.Unwrap(); inner != nil {
+				c.attach(inner)
+			}
+		}
 		c.worth, c.holding = rankIgnored+rank(c.stream.Interest()), c.holder != nil && c.holder.Holding()
 	})
 	if !ok {

@@ -78,6 +78,12 @@ type Holder interface {
 	Retry(now time.Time)
 }
 
+// Wrapper is a Stream that may come to do nothing but pass calls on, which is then spared each packet.
+type Wrapper interface {
+	// Unwrap returns the stream that can take its place from now on, or nil.
+	Unwrap() Stream
+}
+
 // Interest ranks streams, so that a flood evicts what is not MCP first.
 type Interest uint8
 

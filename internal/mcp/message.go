@@ -96,6 +96,17 @@ func (m member) children() (first, last member) {
 	return unread, unread
 }
 
+// prefix returns the member of an object whose quoted key p starts with, and the length of that.
+func (k *keys) prefix(object member, p []byte) (member, int) {
+	first, last := object.children()
+	for m := first; m <= last; m++ {
+		if end := len(k[m]) + 1; end < len(p) && p[end] == '"' && string(p[1:end]) == k[m] {
+			return m, end + 1
+		}
+	}
+	return unread, 0
+}
+
 // child finds a quoted key in an object, and reports whether only a client that ignores case would.
 func (k *keys) child(object member, quoted []byte) (m member, folded bool) {
 	key := unquote(quoted)

@@ -102,7 +102,9 @@ func (s *scanner) write(p []byte) {
 		case inTrailer, malformed:
 			return
 		default:
-			if isSpace(p[0]) || s.token(p[0]) {
+			if s.state == atKey && p[0] == '"' {
+				p = s.startKey(p)
+			} else if isSpace(p[0]) || s.token(p[0]) {
 				p = p[1:]
 			}
 			continue
@@ -129,8 +131,6 @@ func (s *scanner) token(c byte) bool {
 	switch state := s.state; {
 	case state == atStart || state == atEnd:
 		return s.startText(c)
-	case c == '"' && state == atKey:
-		s.state, s.key, s.skip = inKey, append(s.key[:0], c), skipper{}
 	case c == ':' && state == atColon:
 		s.state = atValue
 	case c == ',' && state == afterValue:
@@ -177,13 +177,27 @@ func (s *scanner) startText(c byte) bool {
 	return true
 }
 
+// startKey reads a known key at once where it is whole and spelt as usual.
+func (s *scanner) startKey(p []byte) []byte {
+	if m, n := s.keys.prefix(s.path[s.depth-1], p); m != unread {
+		s.endKey(m, false)
+		return p[n:]
+	}
+	s.state, s.key, s.skip = inKey, append(s.key[:0], p[0]), skipper{}
+	return p[1:]
+}
+
 func (s *scanner) readKey(p []byte) []byte {
 	n, done := s.skip.text(p)
 	s.key = append(s.key, p[:min(n, longestKey+1-len(s.key))]...)
 	if !done {
 		return nil
 	}
-	m, folded := s.keys.child(s.path[s.depth-1], s.key)
+	s.endKey(s.keys.child(s.path[s.depth-1], s.key))
+	return p[n:]
+}
+
+func (s *scanner) endKey(m member, folded bool) {
 	switch {
 	case m == unread:
 	case folded:
@@ -194,7 +208,6 @@ func (s *scanner) readKey(p []byte) []byte {
 	s.seen |= 1 << m
 	s.msg.present |= 1 << m
 	s.state, s.value = atColon, m
-	return p[n:]
 }
 
 func (s *scanner) startValue(c byte) bool {

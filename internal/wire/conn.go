@@ -41,7 +41,9 @@ type half struct {
 type Conn struct {
 	handler Handler
 	memory  *Memory
-	sides   [2]half
+	// only serves each exchange that has the connection to itself, as nearly all do.
+	only  flight
+	sides [2]half
 	// client is a guess until oriented is set.
 	client              capture.Side
 	oriented, handshake bool
@@ -199,7 +201,11 @@ func (c *Conn) orient(client capture.Side) bool {
 
 // open starts an exchange, with a nil request when its head was not seen.
 func (c *Conn) open(server capture.Side, request *Head) *flight {
-	x := new(flight)
+	x := &c.only
+	if c.h2 != nil || len(c.waiting) > 0 || c.sides[0].x != nil || c.sides[1].x != nil {
+		x = new(flight)
+	}
+	*x = flight{}
 	opening, cost := Opening{Server: server, Request: request, Proxied: c.proxied}, exchangeCost
 	if request == nil {
 		opening.Missing = c.whyMissing()

@@ -151,3 +151,11 @@ func (s *stream) Interest() capture.Interest {
 
 func (s *stream) Holding() bool       { return s.session != nil && len(s.session.backlog) > 0 }
 func (s *stream) Retry(now time.Time) { s.session.retry(now) }
+
+// Unwrap gives up a connection once its bytes are sure to be plain.
+func (s *stream) Unwrap() capture.Stream {
+	if s.session != nil || s.watch > 0 {
+		return nil
+	}
+	return s.next
+}
