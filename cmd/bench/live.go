@@ -21,9 +21,13 @@ import (
 // inNamespace marks the copy of this program that runs in a network namespace of its own.
 const inNamespace = "MCPTAP_BENCH_NAMESPACE"
 
+// The two ends of a VXLAN mirror, and the Ethernet address that the generator derives from the tap's.
+const senderAddress, tapAddress, tapEthernet = "192.0.2.1", "192.0.2.2", "02:00:c0:00:02:02"
+
 // isolate runs this program again where the only link is a veth pair.
 func isolate() error {
-	const setup = `ip link add sender type veth peer name tap && ip link set sender up && ip link set tap up && exec "$@"`
+	const setup = `ip link add sender mtu 1600 type veth peer name tap mtu 1600 address ` + tapEthernet + ` &&
+		ip address add ` + tapAddress + `/24 dev tap && ip link set sender up && ip link set tap up && exec "$@"`
 	self, err := os.Executable()
 	if err != nil {
 		return err
@@ -46,7 +50,12 @@ type listener struct {
 func (b *bench) highestRates(pcap, dir string, counts traffic.Counts) (string, error) {
 	events := filepath.Join(dir, "events.jsonl")
 	ours, err := b.highestRate(pcap, dir, func() (listener, error) {
-		cmd := exec.Command(b.mcptap, "run", "--interface", "tap", "--state", dir, "--output", events, "--output-max-size", "1TiB", "--admin-listen", "off")
+		source := "--interface=tap"
+		if b.vxlan {
+			source = "--vxlan-listen=:4789"
+		}
+		args := []string{"run", source, "--state", dir, "--output", events, "--output-max-size", "1TiB", "--admin-listen", "off"}
+		cmd := exec.Command(b.mcptap, append(args, b.flags(pcap, dir)...)...)
 		return listener{cmd, "capturing", events, toolMark, counts.Tools}, nil
 	})
 	if err != nil || b.suricata == "" {

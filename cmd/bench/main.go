@@ -5,6 +5,7 @@ package main
 
 import (
 	"bufio"
+	"bytes"
 	"errors"
 	"flag"
 	"fmt"
@@ -24,8 +25,8 @@ import (
 type bench struct {
 	mcptap, suricata, releases, workloads, dir string
 	megabytes, runs                            int
-	gzip, live                                 bool
-	// extra holds further arguments for mcptap read, in which {} stands for an empty directory.
+	gzip, http2, tls, vxlan, live              bool
+	// extra holds further arguments for mcptap, in which {} stands for an empty directory.
 	extra []string
 }
 
@@ -39,9 +40,14 @@ func main() {
 	flag.IntVar(&b.megabytes, "mb", 300, "the size of each capture")
 	flag.IntVar(&b.runs, "runs", 3, "runs of each program, of which the cheapest counts")
 	flag.BoolVar(&b.gzip, "gzip", false, "compress the responses")
+	flag.BoolVar(&b.http2, "http2", false, "speak HTTP/2")
+	flag.BoolVar(&b.tls, "tls", false, "speak TLS 1.3 and give mcptap the key log; Suricata cannot read it")
+	flag.BoolVar(&b.vxlan, "vxlan", false, "wrap each frame in VXLAN, which with -live goes to --vxlan-listen")
 	flag.BoolVar(&b.live, "live", false, "find the highest rate with no lost listing on a veth pair; needs root and tcpreplay")
 	flag.Parse()
-	b.extra = flag.Args()
+	if b.extra = flag.Args(); b.tls {
+		b.suricata = ""
+	}
 	if err := b.run(); err != nil {
 		fmt.Fprintln(os.Stderr, "bench:", err)
 		os.Exit(1)
@@ -73,7 +79,7 @@ func (b *bench) run() error {
 		if b.dir != "" {
 			pcap = filepath.Join(b.dir, name+".pcap")
 		}
-		counts, err := generate(pcap, traffic.Load{Workload: traffic.Workload(name), Bytes: b.megabytes * 1e6, Seed: 1, Catalogs: catalogs, Gzip: b.gzip})
+		counts, err := b.generate(pcap, traffic.Load{Workload: traffic.Workload(name), Bytes: b.megabytes * 1e6, Seed: 1, Catalogs: catalogs, Gzip: b.gzip})
 		if err != nil {
 			return err
 		}
@@ -86,7 +92,7 @@ func (b *bench) run() error {
 	return nil
 }
 
-func generate(path string, load traffic.Load) (traffic.Counts, error) {
+func (b *bench) generate(path string, load traffic.Load) (traffic.Counts, error) {
 	switch load.Workload {
 	case traffic.Sessions, traffic.Mirror, traffic.Listings, traffic.Cold:
 	default:
@@ -97,8 +103,33 @@ func generate(path string, load traffic.Load) (traffic.Counts, error) {
 		return traffic.Counts{}, err
 	}
 	w := traffic.NewPcapWriter(f)
-	counts := load.Generate(traffic.NewNetwork(time.Date(2027, 1, 1, 9, 0, 0, 0, time.UTC), w.Write))
-	return counts, errors.Join(w.Flush(), f.Close())
+	emit := w.Write
+	var keyLog bytes.Buffer
+	if b.tls {
+		load.Carriers = append(load.Carriers, encrypter(&keyLog))
+	}
+	if b.http2 {
+		load.Carriers = append(load.Carriers, newOverHTTP2)
+	}
+	if b.vxlan {
+		emit = inVXLAN(emit)
+	}
+	counts := load.Generate(traffic.NewNetwork(time.Date(2027, 1, 1, 9, 0, 0, 0, time.UTC), emit))
+	if b.tls {
+		err = os.WriteFile(path+".keys", keyLog.Bytes(), 0o600)
+	}
+	return counts, errors.Join(err, w.Flush(), f.Close())
+}
+
+// flags returns what mcptap is given besides its source.
+func (b *bench) flags(pcap, dir string) (args []string) {
+	if b.tls {
+		args = []string{"--keylog", pcap + ".keys"}
+	}
+	for _, arg := range b.extra {
+		args = append(args, strings.ReplaceAll(arg, "{}", dir))
+	}
+	return args
 }
 
 // costs runs the programs in turn, so that a busy moment falls on both.
@@ -108,10 +139,7 @@ func (b *bench) costs(pcap, dir string, counts traffic.Counts) (string, error) {
 		if err := emptyDir(dir); err != nil {
 			return "", err
 		}
-		args := []string{"read", pcap}
-		for _, arg := range b.extra {
-			args = append(args, strings.ReplaceAll(arg, "{}", dir))
-		}
+		args := append([]string{"read", pcap}, b.flags(pcap, dir)...)
 		events := filepath.Join(dir, "events.jsonl")
 		if err := ours.measure(exec.Command(b.mcptap, args...), events, events, toolMark, counts.Tools); err != nil {
 			return "", err

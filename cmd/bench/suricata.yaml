@@ -8,6 +8,8 @@ vars:
     HTTP_PORTS: any
 app-layer:
   protocols:
+    http2:
+      enabled: yes
     http:
       enabled: yes
       libhtp:

@@ -48,24 +48,38 @@ type Segment struct {
 func (s Segment) Packet() Packet { return Packet{s.Time, s.appendFrame(nil)} }
 
 func (s Segment) appendFrame(b []byte) []byte {
+	const tcp = 6
 	be := binary.BigEndian
-	from, to := s.From.Addr().As16(), s.To.Addr().As16()
+	b = be.AppendUint32(be.AppendUint32(appendToPorts(b, s.From, s.To, tcp, tcpLen+len(s.Payload)), s.Seq), s.Ack)
+	b = append(b, tcpLen/4<<4, byte(s.Flags), 0xff, 0xff, 0, 0, 0, 0)
+	return append(b, s.Payload...)
+}
+
+// Datagram frames a UDP datagram that has no checksum.
+func Datagram(at time.Time, from, to netip.AddrPort, payload []byte) Packet {
+	const udp, udpLen = 17, 8
+	size := udpLen + len(payload)
+	b := binary.BigEndian.AppendUint16(appendToPorts(nil, from, to, udp, size), uint16(size))
+	return Packet{at, append(append(b, 0, 0), payload...)}
+}
+
+// appendToPorts appends a frame as far as the ports, with each end's address as the last bytes of its Ethernet address.
+func appendToPorts(b []byte, source, destination netip.AddrPort, protocol byte, size int) []byte {
+	be := binary.BigEndian
+	from, to := source.Addr().As16(), destination.Addr().As16()
 	b = append(append(b, 2, 0), to[12:]...)
 	b = append(append(b, 2, 0), from[12:]...)
-	if s.From.Addr().Is4() {
-		b = be.AppendUint16(append(b, 0x08, 0x00, 0x45, 0), uint16(ipv4Len+tcpLen+len(s.Payload)))
-		b = append(b, 0, 0, 0x40, 0, 64, 6, 0, 0)
+	if source.Addr().Is4() {
+		b = be.AppendUint16(append(b, 0x08, 0x00, 0x45, 0), uint16(ipv4Len+size))
+		b = append(b, 0, 0, 0x40, 0, 64, protocol, 0, 0)
 		b = append(append(b, from[12:]...), to[12:]...)
 		header := b[len(b)-ipv4Len:]
 		be.PutUint16(header[10:], checksum(header))
 	} else {
-		b = be.AppendUint16(append(b, 0x86, 0xdd, 0x60, 0, 0, 0), uint16(tcpLen+len(s.Payload)))
-		b = append(append(append(b, 6, 64), from[:]...), to[:]...)
+		b = be.AppendUint16(append(b, 0x86, 0xdd, 0x60, 0, 0, 0), uint16(size))
+		b = append(append(append(b, protocol, 64), from[:]...), to[:]...)
 	}
-	b = be.AppendUint16(be.AppendUint16(b, s.From.Port()), s.To.Port())
-	b = be.AppendUint32(be.AppendUint32(b, s.Seq), s.Ack)
-	b = append(b, tcpLen/4<<4, byte(s.Flags), 0xff, 0xff, 0, 0, 0, 0)
-	return append(b, s.Payload...)
+	return be.AppendUint16(be.AppendUint16(b, source.Port()), destination.Port())
 }
 
 func checksum(header []byte) uint16 {

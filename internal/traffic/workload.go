@@ -34,6 +34,8 @@ type Load struct {
 	// Catalogs are the servers' tools, made up when there are none.
 	Catalogs [][]string
 	Gzip     bool
+	// Carriers wrap each connection in further protocols, the outermost first.
+	Carriers []func(Wire) Wire
 }
 
 // Counts are what a reader of the capture must find.
@@ -115,8 +117,12 @@ func (g *generator) connection(n *Network) *script {
 	index := g.rng.IntN(len(g.Catalogs))
 	client := netip.AddrPortFrom(netip.AddrFrom4([4]byte{198, 18, byte(g.opened / 50_000), byte(1 + g.opened%250)}), uint16(10_000+g.opened%50_000))
 	s := &script{conn: n.Dial(client, netip.AddrPortFrom(netip.AddrFrom4([4]byte{198, 19, 0, byte(1 + index)}), 8080))}
+	var wire Wire = s
+	for _, carry := range g.Carriers {
+		wire = carry(wire)
+	}
 	if g.Workload == Mirror && g.opened%5 != 0 {
-		g.browse(s)
+		g.browse(wire)
 		return s
 	}
 	server := &Server{Host: fmt.Sprintf("s%d.mcp.example:8080", index), Version: "1.4.0", Tools: g.Catalogs[index], SSE: g.rng.IntN(10) < 7, Gzip: g.Gzip}
@@ -126,7 +132,7 @@ func (g *generator) connection(n *Network) *script {
 			server.Tools[i] = strings.Replace(tool, `"description":"`, `"description":"Edition `+strconv.Itoa(g.opened)+`. `, 1)
 		}
 	}
-	session := Connect(s, server, "bench-client", fmt.Sprintf("%016x%016x", g.rng.Uint64(), g.rng.Uint64()))
+	session := Connect(wire, server, "bench-client", fmt.Sprintf("%016x%016x", g.rng.Uint64(), g.rng.Uint64()))
 	session.ListTools()
 	g.counts.Listings++
 	g.counts.Tools += len(server.Tools)
@@ -151,7 +157,7 @@ func (g *generator) result() string {
 }
 
 // browse scripts HTTP that is not MCP: pages and a JSON API, in equal parts.
-func (g *generator) browse(s *script) {
+func (g *generator) browse(s Wire) {
 	for i := range 10 {
 		kind, body := "text/html", "<!doctype html><p>"+g.result()+"</p>"
 		request := fmt.Sprintf("GET /pages/%d HTTP/1.1\r\nHost: www.example\r\nAccept: */*\r\n\r\n", i)
