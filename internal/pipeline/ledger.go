@@ -182,9 +182,10 @@ func (p *Pipeline) Sync(now time.Time) {
 			l.usesWritten = now
 		}
 	}
-	run, closed := inPlace, len(p.changes.closed)
+	run, closed := inPlace, 0
 	if p.opts.Aside != nil {
-		run = p.opts.Aside
+		// A change that closes during the write is not in it, and waits for the next.
+		run, closed = p.opts.Aside, len(p.changes.closed)
 	}
 	written := p.flush(uses, run)
 	if p.announce(closed); written {

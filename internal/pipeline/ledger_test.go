@@ -174,3 +174,20 @@ func TestTrafficGoesOnDuringAWriteThatRunsAside(t *testing.T) {
 		})
 	}
 }
+
+func TestSyncLeavesAJudgesChangeToTheJudge(t *testing.T) {
+	source := newTap(t, nil, nil)
+	source.list("a=A")
+	source.later("1")
+	source.list("a=B")
+	s := openStore(t)
+	p := newTap(t, s, nil)
+	for _, e := range source.of(emitter.ToolsList) {
+		must.Get(p.Rejudge(&e))
+	}
+	for range 2 {
+		p.Sync(time.Now())
+	}
+	p.equal(0, len(must.Get(s.Load(host)).Findings))
+	p.equal(2, len(p.CloseChanges(func(string) bool { return true })))
+}
