@@ -28,11 +28,10 @@ type leg struct {
 // legs holds the latest message of each slot. One that is displaced between its legs is merely reported twice.
 type legs [4096]*leg
 
-func (l *legs) slot(key *legKey) **leg {
-	var text [64]byte
-	copy(text[:32], key.session)
-	copy(text[32:], key.content)
-	return &l[crc32.ChecksumIEEE(text[:])%uint32(len(l))]
+// legSlot takes no seed, so that a replayed capture gives the same events.
+func (p *Pipeline) legSlot(key *legKey) **leg {
+	p.scratch = append(append(append(append(p.scratch[:0], key.server...), key.what...), key.content...), key.session...)
+	return &p.legs[crc32.ChecksumIEEE(p.scratch)%uint32(len(p.legs))]
 }
 
 // relayed reports whether a server's message was just seen going into a proxy that this client had already asked.
@@ -43,7 +42,7 @@ func (p *Pipeline) relayed(o *mcp.Origin, key legKey) bool {
 	if key.session = o.SessionID; o.SessionSource == mcp.FromClient {
 		key.session = o.ClientName
 	}
-	slot := p.legs.slot(&key)
+	slot := p.legSlot(&key)
 	if *slot == nil {
 		*slot = new(leg)
 	}

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"mcptap/emitter"
+	"mcptap/internal/mcp"
 	"mcptap/internal/pipeline"
 )
 
@@ -48,4 +49,16 @@ func TestServerPortLeavesOutboundCallsTheirOwnName(t *testing.T) {
 	p.between("192.0.2.1:5000", "192.0.2.7:80")
 	p.list("a=B")
 	p.equal(host, p.last(emitter.ToolsList).Server)
+}
+
+func TestServersThatSayTheSameAtOnceKeepTheirOwnLegs(t *testing.T) {
+	p := newTap(t, nil, nil)
+	p.origin.Asked, p.origin.SessionSource = p.origin.Time, mcp.FromClient
+	for _, client := range []string{"127.0.0.6:1", "192.0.2.2:2"} {
+		p.between(client, "192.0.2.1:80")
+		for _, p.origin.Server = range []string{"a.example", "b.example"} {
+			p.Instructions(&mcp.Instructions{Origin: p.next()})
+		}
+	}
+	p.equal(2, len(p.of(emitter.Instructions)))
 }

@@ -65,7 +65,7 @@ type Pipeline struct {
 	now       time.Time
 	revisions uint64
 	stats     Stats
-	// current and defined are reused for the events that there are most of, and scratch for the names of their ids.
+	// current and defined are reused for the events that there are most of, and scratch for what is hashed.
 	current, defined emitter.Event
 	scratch          []byte
 }
