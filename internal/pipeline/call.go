@@ -16,10 +16,7 @@ func (p *Pipeline) Call(c *mcp.Call) {
 	sess, name := p.session(key), capText(c.Tool, maxName)
 	srv := p.server(id.name)
 	pin, inferred := srv.current(sess, name)
-	if sess.called.Len() >= p.cfg.MaxTools {
-		sess.called = few.Map[string, struct{}]{}
-	}
-	first := sess.called.Add(cmp.Or(pin, name), struct{}{})
+	first := sess.noteCall(cmp.Or(pin, name), p.cfg.MaxTools)
 	if !first && p.opts.Store == nil {
 		return
 	}
@@ -46,6 +43,16 @@ func (p *Pipeline) Call(c *mcp.Call) {
 		setJudgement(e, &j)
 	}
 	p.emit(e)
+}
+
+// noteCall reports whether a call is the session's first to what, and starts afresh past a limit.
+func (s *session) noteCall(what string, limit int) bool {
+	first := s.called.Add(what, struct{}{})
+	if s.called.Len() > limit {
+		s.called = few.Map[string, struct{}]{}
+		s.called.Add(what, struct{}{})
+	}
+	return first
 }
 
 // unknownVerdict is for a call to a tool that no listing has shown.

@@ -93,3 +93,12 @@ func TestSessionsKeepNoLongNameAlive(t *testing.T) {
 	}
 	runtime.KeepAlive(p)
 }
+
+func TestASessionThatHasCalledEveryToolRepeatsNoCall(t *testing.T) {
+	p := newTap(t, nil, func(c *pipeline.Config) { c.MaxTools = 2 })
+	p.list("a=A", "b=B")
+	for _, tool := range []string{"a", "b", "a", "b"} {
+		p.call(tool)
+	}
+	p.equal(2, len(p.of(emitter.ToolCall)))
+}
