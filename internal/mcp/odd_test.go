@@ -104,6 +104,8 @@ func oddCases() []oddCase {
 		{"length and chunks", openStream("Content-Length: 3") + chunk(event(a)) + chunk(""), unclear},
 		{"two lengths", strings.Replace(ok(a), "\r\n", "\r\nContent-Length: 3\r\n", 1), unclear},
 		{"folded encoding", ok(a, "Content-Encoding:", " gzip"), unclear},
+		{"CR alone in a field", ok(a, "X: 1\rContent-Encoding: gzip"), unclear},
+		{"CR alone in the status line", status("200 OK\rContent-Encoding: gzip"), unclear},
 		{"broken chunk", openStream() + "zz\r\n" + event(a), lines("blind undecodable", "tools A")},
 		{"no head", a, lines("blind undecodable", "tools A")},
 		{"endless head", head("HTTP/1.1 200 OK", "X: "+strings.Repeat("x", 200<<10)), lines("blind over_limit")},

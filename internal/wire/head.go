@@ -125,7 +125,7 @@ func (h *Head) parse(text string) bool {
 		}
 	}
 	h.size = len(line)
-	decisive, returns := false, strings.Count(text, "\r")
+	decisive, returns := false, strings.Count(line, "\r")+strings.Count(text, "\r")
 	for text != "" {
 		before := len(text)
 		if line, text = cutLine(text); before-len(text)-len(line) == len("\r\n") {
