@@ -192,8 +192,11 @@ func (c *connection) serverName(l location, server netip.AddrPort) string {
 	if l.host == "" {
 		l.host = server.String()
 	}
-	if c.name != "" && c.named == (place{l.host, l.path}) {
+	switch {
+	case c.name != "" && c.named == place{l.host, l.path}:
 		return c.name
+	case len(l.host)+len(l.path) > maxName: // No budget covers what a connection remembers.
+		return l.name()
 	}
 	known, ok := c.d.names.Get(place{l.host, l.path})
 	if !ok {

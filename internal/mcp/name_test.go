@@ -42,3 +42,11 @@ func FuzzServerName(f *testing.F) {
 		}
 	})
 }
+
+func TestAConnectionKeepsNoLongPath(t *testing.T) {
+	p := newTap(t)
+	c := p.dial().ask(post("/"+strings.Repeat("a", 100<<10), askTools(1))).answer(ok(listing(1, toolsA)))
+	if kept := len(c.stream.(*framing).connection.named.path); len(p.listings) != 1 || kept > maxName {
+		t.Errorf("%d listings, and %d bytes of the path are kept", len(p.listings), kept)
+	}
+}
