@@ -49,9 +49,8 @@ func TestTLSAndSASL(t *testing.T) {
 }
 
 func TestNoBroker(t *testing.T) {
-	cfg, cluster := DefaultConfig(), kfake.MustCluster(kfake.NumBrokers(1))
-	cfg.Brokers = cluster.ListenAddrs()
-	cluster.Close()
+	cfg := DefaultConfig()
+	cfg.Brokers = []string{sinktest.FreeAddress(t)}
 	if err := sendOne(t, cfg); !errors.Is(err, sinks.ErrUnreachable) {
 		t.Errorf("Send returned %v", err)
 	}

@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -28,22 +27,16 @@ import (
 	"mcptap/sinks/spool"
 )
 
-func deadURL() string {
-	server := httptest.NewServer(nil)
-	server.Close()
-	return server.URL
-}
-
-func deadHEC() Config {
+func deadHEC(t *testing.T) Config {
 	cfg := DefaultConfig()
-	cfg.HEC.URLs, cfg.HEC.Token = []string{deadURL()}, sinktest.Token
+	cfg.HEC.URLs, cfg.HEC.Token = []string{"http://" + sinktest.FreeAddress(t)}, sinktest.Token
 	return cfg
 }
 
 // leave returns a state directory in which the events before end wait for a HEC that is down.
 func leave(t *testing.T, end int) Options {
 	opts := Options{StateDir: t.TempDir()}
-	d := open(t, deadHEC(), opts)
+	d := open(t, deadHEC(t), opts)
 	appendMixed(d, 0, end)
 	stored(t, d)
 	wantError(t, exit(d), "kept in")
@@ -68,7 +61,7 @@ func execute(t *testing.T, opts Options, statement string) {
 
 func TestADeadSinkHoldsUpNoOther(t *testing.T) {
 	t.Parallel()
-	s, dead := fileSubject(t), deadHEC()
+	s, dead := fileSubject(t), deadHEC(t)
 	s.cfg.HEC = dead.HEC
 	d := open(t, s.cfg, Options{StateDir: t.TempDir()})
 	appendMixed(d, 0, 1000)
@@ -186,7 +179,7 @@ func TestASpoolFullOfADeadSinksFindingsCostsAnotherSinkNothing(t *testing.T) {
 	t.Parallel()
 	const findings, count = 4000, 4500
 	s := fileSubject(t)
-	s.cfg.HEC, s.cfg.SpoolLimit = deadHEC().HEC, minSpoolLimit
+	s.cfg.HEC, s.cfg.SpoolLimit = deadHEC(t).HEC, minSpoolLimit
 	d := open(t, s.cfg, Options{StateDir: t.TempDir()})
 	for n := range count {
 		if n < findings {
@@ -225,7 +218,7 @@ func TestWaitGivesUpADeadSinkAndShowsNoSecret(t *testing.T) {
 	const secret = "s3cret-value"
 	wrongToken, unreachable := hecSubject(t).cfg, DefaultConfig()
 	wrongToken.HEC.Token = secret
-	unreachable.Elastic.URLs = []string{strings.Replace(deadURL(), "//", "//user:"+secret+"@", 1) + "?key=" + secret}
+	unreachable.Elastic.URLs = []string{"http://user:" + secret + "@" + sinktest.FreeAddress(t) + "?key=" + secret}
 	for name, c := range map[string]struct {
 		cfg   Config
 		state string
@@ -343,7 +336,7 @@ func TestANewerSpoolIsRefused(t *testing.T) {
 	opts := leave(t, 1)
 	execute(t, opts, "PRAGMA user_version = 2")
 	opts.Wait = true
-	if _, err := Open(deadHEC(), opts); !errors.Is(err, spool.ErrNewer) {
+	if _, err := Open(deadHEC(t), opts); !errors.Is(err, spool.ErrNewer) {
 		t.Errorf("Open returned %v", err)
 	}
 }
@@ -377,7 +370,7 @@ func TestCloseDoesNotWaitForALockedSpool(t *testing.T) {
 	defer db.Close()
 	_, err = db.Exec("BEGIN EXCLUSIVE")
 	must.Succeed(t, err)
-	d := open(t, deadHEC(), opts)
+	d := open(t, deadHEC(t), opts)
 	appendMixed(d, 0, 5)
 	wantError(t, d.Close(expired()), "5 events not delivered and not kept")
 	if d.Durable() != 0 {
@@ -429,7 +422,7 @@ func TestValidateNamesTheSetting(t *testing.T) {
 		"--elastic-cloud-id":      func(c *Config) { c.Elastic.CloudID = "name:???" },
 		"--elastic-namespace":     func(c *Config) { c.Elastic.URLs, c.Elastic.Namespace = c.HEC.URLs, "A-b" },
 	} {
-		cfg := deadHEC()
+		cfg := deadHEC(t)
 		cfg.Kafka.Brokers = []string{"127.0.0.1:1"}
 		must.Succeed(t, cfg.Validate())
 		change(&cfg)

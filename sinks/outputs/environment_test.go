@@ -59,7 +59,7 @@ func TestARefusedIndexHoldsUpNoOther(t *testing.T) {
 
 func TestWaitGivesUpOnlyTheRefusedIndex(t *testing.T) {
 	t.Parallel()
-	r, cfg := sinktest.NewReceiver(t), deadHEC()
+	r, cfg := sinktest.NewReceiver(t), deadHEC(t)
 	cfg.HEC.URLs = []string{r.URL}
 	r.Bar("mcp_dev")
 	d := open(t, cfg, Options{Wait: true})
@@ -75,7 +75,7 @@ func TestWaitGivesUpOnlyTheRefusedIndex(t *testing.T) {
 
 func TestAnEnvironmentThatLosesItsIndexGoesToTheMainOne(t *testing.T) {
 	t.Parallel()
-	opts, cfg, s := Options{StateDir: t.TempDir()}, deadHEC(), hecSubject(t)
+	opts, cfg, s := Options{StateDir: t.TempDir()}, deadHEC(t), hecSubject(t)
 	cfg.HEC.Indexes = []string{"staging=absent"}
 	d := open(t, cfg, opts)
 	appendAlternating(d, "staging", 0, 1000)

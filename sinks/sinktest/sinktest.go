@@ -18,6 +18,7 @@ import (
 	"time"
 
 	"mcptap/emitter"
+	"mcptap/internal/must"
 	"mcptap/sinks"
 )
 
@@ -54,6 +55,17 @@ func Eventually(t testing.TB, what string, holds func() bool) {
 			t.Fatalf("gave up waiting until %s", what)
 		}
 	}
+}
+
+// FreeAddress returns a loopback address that refuses connections until a server is told to listen on it.
+// A connection holds the port until the test ends, or the system could give it to another test's server.
+func FreeAddress(t testing.TB) string {
+	t.Helper()
+	listener := must.Get(net.Listen("tcp", "127.0.0.1:0"))
+	defer listener.Close()
+	dialled, accepted := must.Get(net.Dial("tcp", listener.Addr().String())), must.Get(listener.Accept())
+	t.Cleanup(func() { must.Succeed(t, errors.Join(dialled.Close(), accepted.Close())) })
+	return listener.Addr().String()
 }
 
 // Flat returns the events as a sink is given them.

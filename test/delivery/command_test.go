@@ -47,7 +47,7 @@ func TestReadSaysWhatRemainsAndTheNextRunSendsIt(t *testing.T) {
 // BenchmarkPacketToHEC mirrors a session with ten tools to `mcptap run` every few milliseconds.
 func BenchmarkPacketToHEC(b *testing.B) {
 	const tools = 10
-	receiver, mirror := sinktest.NewReceiver(b), services.FreeAddress(b)
+	receiver, mirror := sinktest.NewReceiver(b), sinktest.FreeAddress(b)
 	tap := exec.CommandContext(b.Context(), services.Binary(b), "run", "--vxlan-listen", mirror, "--state", b.TempDir(), "--hec-url", receiver.URL)
 	tap.Env = append(os.Environ(), "MCPTAP_HEC_TOKEN="+sinktest.Token)
 	log, err := tap.StderrPipe()

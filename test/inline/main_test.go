@@ -108,13 +108,13 @@ func (p *tap) file() string { return filepath.Join(p.state, "events.jsonl") }
 
 // proxy returns the address for clients and that of the admin listener.
 func (p *tap) proxy(upstream string, flags ...string) (address, admin string, stop func()) {
-	address, admin = services.FreeAddress(p.t), services.FreeAddress(p.t)
+	address, admin = sinktest.FreeAddress(p.t), sinktest.FreeAddress(p.t)
 	args := p.args("proxy", "--listen", address, "--upstream", upstream, "--admin-listen", admin, "--output", p.file(), "--server-name", "server")
 	return address, admin, daemon(p.t, command(p.t, append(args, flags...)...), admin)
 }
 
 func (p *tap) capture(server string) (stop func()) {
-	admin := services.FreeAddress(p.t)
+	admin := sinktest.FreeAddress(p.t)
 	_, port, _ := net.SplitHostPort(server)
 	args := p.args("run", "--interface", "lo", "--ports", port, "--admin-listen", admin, "--output", p.file(), "--server-name", "server")
 	return daemon(p.t, command(p.t, args...), admin)

@@ -20,7 +20,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"mcptap/internal/must"
-	"mcptap/test/services"
+	"mcptap/sinks/sinktest"
 )
 
 const serveArgument = "serve-stdio"
@@ -70,7 +70,7 @@ func goServer(t testing.TB, transport string) string {
 }
 
 func everythingServer(t testing.TB, transport string) string {
-	address := services.FreeAddress(t)
+	address := sinktest.FreeAddress(t)
 	_, port, _ := net.SplitHostPort(address)
 	cmd := command(t, everything(t), map[string]string{"http": "streamableHttp", "sse": "sse"}[transport])
 	cmd.Env = append(os.Environ(), "PORT="+port)

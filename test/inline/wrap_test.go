@@ -22,7 +22,6 @@ import (
 	"mcptap/emitter"
 	"mcptap/internal/must"
 	"mcptap/sinks/sinktest"
-	"mcptap/test/services"
 )
 
 func listing(description string) string {
@@ -135,7 +134,7 @@ func testFaults(t *testing.T, binary string) {
 		"output is stdout": {func(*tap) []string { return []string{"--output", "/dev/stdout"} }, true, false, true},
 		"spool is a file":  {func(p *tap) []string { write(p, "spool", ""); return nil }, false, false, true},
 		"full disk":        {func(*tap) []string { return []string{"--output", "/dev/full"} }, false, false, false},
-		"dead sink":        {func(*tap) []string { return []string{"--kafka-brokers", services.FreeAddress(t)} }, false, false, false},
+		"dead sink":        {func(*tap) []string { return []string{"--kafka-brokers", sinktest.FreeAddress(t)} }, false, false, false},
 		"locked store":     {func(p *tap) []string { p.lock("BEGIN IMMEDIATE"); return nil }, false, false, true},
 	} {
 		p := newTap(t, binary)

@@ -13,6 +13,7 @@ import (
 
 	"mcptap/emitter"
 	"mcptap/internal/must"
+	"mcptap/sinks/sinktest"
 )
 
 // HEC is OpenTelemetry's receiver, which takes any token.
@@ -34,7 +35,7 @@ type HECEvent struct {
 // StartHEC needs install_hec.
 func StartHEC(t testing.TB) *HEC {
 	t.Helper()
-	address := FreeAddress(t)
+	address := sinktest.FreeAddress(t)
 	h := &HEC{"http://" + address, t, filepath.Join(t.TempDir(), "events")}
 	out, err := os.Create(h.out)
 	must.Succeed(t, err)

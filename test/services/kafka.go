@@ -15,6 +15,7 @@ import (
 	"github.com/segmentio/kafka-go"
 
 	"mcptap/internal/must"
+	"mcptap/sinks/sinktest"
 )
 
 // KafkaPartitions is the number of partitions of a topic that the broker creates by itself.
@@ -33,7 +34,7 @@ type Kafka struct {
 func StartKafka(t testing.TB, settings ...string) *Kafka {
 	t.Helper()
 	dir := t.TempDir()
-	k := &Kafka{Addr: FreeAddress(t), t: t, libs: Tool(t, "kafka/libs"), properties: filepath.Join(dir, "server.properties")}
+	k := &Kafka{Addr: sinktest.FreeAddress(t), t: t, libs: Tool(t, "kafka/libs"), properties: filepath.Join(dir, "server.properties")}
 	properties := fmt.Sprintf(`process.roles=broker,controller
 node.id=1
 listeners=PLAINTEXT://%[1]s,CONTROLLER://%[2]s
@@ -45,7 +46,7 @@ offsets.topic.replication.factor=1
 offsets.topic.num.partitions=1
 group.initial.rebalance.delay.ms=0
 log.cleaner.dedupe.buffer.size=4194304
-`, k.Addr, FreeAddress(t), dir, KafkaPartitions)
+`, k.Addr, sinktest.FreeAddress(t), dir, KafkaPartitions)
 	for _, setting := range settings {
 		properties += setting + "\n"
 	}

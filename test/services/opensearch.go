@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"mcptap/internal/must"
+	"mcptap/sinks/sinktest"
 )
 
 // StartOpenSearch needs install_opensearch, and returns the URL of a single node with no authentication.
@@ -28,9 +29,9 @@ func StartOpenSearch(t testing.TB) string {
 	must.Succeed(t, err)
 	must.Succeed(t, os.WriteFile(filepath.Join(config, "jvm.options"), regexp.MustCompile(`.*Xlog:gc.*`).ReplaceAll(options, nil), 0o600))
 
-	address := FreeAddress(t)
+	address := sinktest.FreeAddress(t)
 	_, httpPort, _ := net.SplitHostPort(address)
-	_, transportPort, _ := net.SplitHostPort(FreeAddress(t))
+	_, transportPort, _ := net.SplitHostPort(sinktest.FreeAddress(t))
 	cmd := exec.Command(filepath.Join(home, "bin/opensearch"), "-Ediscovery.type=single-node", "-Enetwork.host=127.0.0.1",
 		"-Ehttp.port="+httpPort, "-Etransport.port="+transportPort, "-Epath.data="+dir+"/data", "-Epath.logs="+dir+"/logs",
 		"-Ecluster.routing.allocation.disk.threshold_enabled=false")
