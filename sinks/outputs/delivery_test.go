@@ -17,7 +17,6 @@ import (
 	"sync/atomic"
 	"syscall"
 	"testing"
-	"time"
 
 	"github.com/rs/zerolog"
 
@@ -274,16 +273,16 @@ func TestCloseSendsFindingsFirstAfterAnOutage(t *testing.T) {
 	t.Parallel()
 	const count = 7000
 	s := hecSubject(t)
-	var mended atomic.Bool
-	s.misbehave(sinktest.Busy, func() bool { return !mended.Load() })
 	d := open(t, s.cfg, Options{StateDir: t.TempDir()})
+	// The outage ends with the first request to arrive after Close, whose events may have been chosen before it.
+	mended := false
+	s.misbehave(sinktest.Busy, func() bool {
+		defer d.update(func() { mended = d.closing })
+		return !mended
+	})
 	appendMixed(d, 0, count)
 	stored(t, d)
-	closed := make(chan error)
-	go func() { closed <- d.Close(t.Context()) }()
-	time.Sleep(200 * time.Millisecond)
-	mended.Store(true)
-	must.Succeed(t, <-closed)
+	must.Succeed(t, d.Close(t.Context()))
 	wantIDs(t, s.received(), 0, count)
 	if first := slices.IndexFunc(s.received(), func(e emitter.Event) bool { return e.Routine() }); first != count/7 {
 		t.Errorf("the first routine event came after %d findings, of %d", first, count/7)
