@@ -251,6 +251,8 @@ func open(t testing.TB, cfg Config, opts Options) *Delivery {
 	t.Helper()
 	d, err := Open(cfg, opts)
 	must.Succeed(t, err)
+	// Close leaves slow work behind, which would make files while the state directory is being removed.
+	t.Cleanup(func() { d.stop(); d.running.Wait() })
 	return d
 }
 

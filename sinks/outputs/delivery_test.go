@@ -51,7 +51,7 @@ func spoolFile(opts Options) string { return filepath.Join(opts.StateDir, "spool
 
 func execute(t *testing.T, opts Options, statement string) {
 	t.Helper()
-	db, err := sql.Open("sqlite", spoolFile(opts))
+	db, err := sql.Open("sqlite", spoolFile(opts)+"?_pragma=busy_timeout(60000)")
 	must.Succeed(t, err)
 	defer db.Close()
 	_, err = db.Exec(statement)
