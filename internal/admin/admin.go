@@ -4,7 +4,7 @@ package admin
 import (
 	"errors"
 	"fmt"
-	stdlog "log"
+	"log/slog"
 	"net"
 	"net/http"
 	"strconv"
@@ -76,16 +76,9 @@ func New(cfg Config, version string, log zerolog.Logger) *Server {
 	s.mux.Handle("GET /metrics", promhttp.HandlerFor(s.Metrics, promhttp.HandlerOpts{DisableCompression: true, MaxRequestsInFlight: 8}))
 	s.http = &http.Server{
 		Handler: s.mux, ReadTimeout: patience, WriteTimeout: patience, MaxHeaderBytes: 16 << 10,
-		ErrorLog: stdlog.New(warnings{log}, "", 0),
+		ErrorLog: slog.NewLogLogger(zerolog.NewSlogHandler(log.With().Str("listener", "admin").Logger()), slog.LevelWarn),
 	}
 	return s
-}
-
-type warnings struct{ log zerolog.Logger }
-
-func (w warnings) Write(line []byte) (int, error) {
-	w.log.Warn().Msg("admin listener: " + strings.TrimSpace(string(line)))
-	return len(line), nil
 }
 
 // Listen starts serving. Several taps may share a host, so it is no error if the default address is taken.

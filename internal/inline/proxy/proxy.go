@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	stdlog "log"
+	"log/slog"
 	"net"
 	"net/http"
 	"net/url"
@@ -52,7 +53,9 @@ func New(cfg Config, relay *sensor.Relay, guard *enforce.Guard, log zerolog.Logg
 	if err != nil {
 		return nil, err
 	}
-	p := &Proxy{cfg: cfg, upstream: upstream, relay: relay, guard: guard, log: log, errorLog: stdlog.New(warnings{log}, "", 0)}
+	p := &Proxy{cfg: cfg, upstream: upstream, relay: relay, guard: guard, log: log}
+	// No line of net/http's log has a URL or a header field.
+	p.errorLog = slog.NewLogLogger(zerolog.NewSlogHandler(log), slog.LevelWarn)
 	p.transport = http.DefaultTransport.(*http.Transport).Clone()
 	p.transport.DisableCompression, p.transport.MaxIdleConns, p.transport.MaxIdleConnsPerHost = true, maxIdle, maxIdle
 	if cfg.UpstreamH2C {
@@ -148,11 +151,3 @@ func (b *buffers) Get() []byte {
 }
 
 func (b *buffers) Put(buffer []byte) { b.pool.Put((*[bufferSize]byte)(buffer)) }
-
-// warnings takes net/http's log, in which no line has a URL or a header field.
-type warnings struct{ log zerolog.Logger }
-
-func (w warnings) Write(line []byte) (int, error) {
-	w.log.Warn().Msg("proxy: " + strings.TrimSpace(string(line)))
-	return len(line), nil
-}
