@@ -138,13 +138,15 @@ type line struct {
 	width int
 }
 
-// Wrap breaks one line of text, which has been made visible, into lines of at most width cells.
-func Wrap(text string, width int) []string {
-	var lines []string
-	for _, l := range (&table{column: width}).wrap([]run{{text: text}}) {
-		lines = append(lines, l.text)
+// Paragraph returns text from the wire made visible and wrapped behind a margin, so that none of it can pose as a line of ours.
+func Paragraph(margin, text string, width int) string {
+	t := table{column: max(width, minWidth) - len(margin)}
+	for unwrapped := range strings.SplitSeq(Multiline(text), "\n") {
+		for _, l := range t.wrap([]run{{text: unwrapped}}) {
+			t.out.WriteString(strings.TrimRight(margin+l.text, " ") + "\n")
+		}
 	}
-	return lines
+	return t.out.String()
 }
 
 // wrap breaks runs into lines, after a space where it can and otherwise between characters.

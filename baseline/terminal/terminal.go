@@ -39,13 +39,8 @@ func (v *View) paint(style, text string) string {
 	return text
 }
 
-// paragraph wraps text behind a margin, so that none of it can pose as a line of ours.
 func (v *View) paragraph(margin, text string) {
-	for line := range strings.SplitSeq(diff.Multiline(text), "\n") {
-		for _, piece := range diff.Wrap(line, v.width-len(margin)) {
-			fmt.Fprintln(v.out, strings.TrimRight(margin+piece, " "))
-		}
-	}
+	fmt.Fprint(v.out, diff.Paragraph(margin, text, v.width))
 }
 
 // table aligns rows behind a margin.

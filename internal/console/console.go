@@ -9,6 +9,7 @@ import (
 
 	"mcptap/baseline"
 	"mcptap/baseline/diff"
+	"mcptap/baseline/review"
 	"mcptap/emitter"
 )
 
@@ -25,7 +26,7 @@ type Printer struct {
 func (p *Printer) Print(e *emitter.Event) {
 	switch {
 	case e.Type == emitter.Drift:
-		p.heading(e, e.Verdict, "change "+e.ChangeID[:12])
+		p.heading(e, e.Verdict, "change "+review.Short(e.ChangeID))
 		p.paragraph(e.Message)
 	case e.Type == emitter.ToolCall && baseline.Verdict(e.Verdict).Drifted():
 		p.heading(e, "tool_call", "")
@@ -62,15 +63,7 @@ func (p *Printer) heading(e *emitter.Event, what, note string) {
 	fmt.Fprintln(p.Out, strings.TrimSpace(line))
 }
 
+// paragraph starts under a heading's route.
 func (p *Printer) paragraph(text string) {
-	const indent = "         "
-	line := indent
-	for word := range strings.FieldsSeq(diff.Visible(text)) {
-		if line != indent && len(line)+len(word) >= p.Width {
-			fmt.Fprintln(p.Out, line)
-			line = indent
-		}
-		line += " " + word
-	}
-	fmt.Fprintln(p.Out, line)
+	fmt.Fprint(p.Out, diff.Paragraph("          ", diff.Visible(text), p.Width))
 }

@@ -2,13 +2,11 @@ package console
 
 import (
 	"fmt"
-	"io"
 	"slices"
 
 	"mcptap/baseline"
 	"mcptap/baseline/diff"
 	"mcptap/emitter"
-	"mcptap/sinks/outputs"
 )
 
 // Story keeps the events of a short capture, to show them in the order in which things happened.
@@ -52,19 +50,4 @@ func (s *Story) Tell(p *Printer) error {
 		fmt.Fprintln(p.Out, "No change is new to this baseline. See what waits with: mcptap baseline list")
 	}
 	return nil
-}
-
-// Deliveries says for each sink that the events arrived, or why not.
-func Deliveries(w io.Writer, sinks []outputs.SinkStats) {
-	fmt.Fprintln(w)
-	for _, sink := range sinks {
-		switch {
-		case sink.Pending > 0 || sink.LastError != "":
-			fmt.Fprintf(w, "%s (%s): NOT DELIVERED: %s\n", sink.Name, sink.Target, diff.Visible(sink.LastError))
-		case sink.DeadLettered > 0:
-			fmt.Fprintf(w, "%s (%s): %d events arrived, and %d were REFUSED\n", sink.Name, sink.Target, sink.Delivered, sink.DeadLettered)
-		default:
-			fmt.Fprintf(w, "%s (%s): all %d events arrived\n", sink.Name, sink.Target, sink.Delivered)
-		}
-	}
 }

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+
+	"github.com/dustin/go-humanize/english"
 )
 
 // Stats are totals since Open.
@@ -107,10 +109,8 @@ func (d *Delivery) remainder() error {
 	var problems []error
 	for _, c := range d.couriers {
 		report := func(events uint64, fate string, why error) {
-			if events == 1 {
-				problems = append(problems, fmt.Errorf("%s %s: 1 event %s: %w", c.name, c.target, fate, why))
-			} else if events > 1 {
-				problems = append(problems, fmt.Errorf("%s %s: %d events %s: %w", c.name, c.target, events, fate, why))
+			if events > 0 {
+				problems = append(problems, fmt.Errorf("%s %s: %d %s %s: %w", c.name, c.target, events, english.PluralWord(int(events), "event", ""), fate, why))
 			}
 		}
 		why := cmp.Or(c.lastError, errOutOfTime)
