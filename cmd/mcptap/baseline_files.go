@@ -104,7 +104,8 @@ func (a *app) writeFile(path string, write func(io.Writer) error) error {
 		path = target
 	}
 	draft, mode := path+"."+rand.Text(), os.FileMode(0o666)
-	if old, err := os.Stat(path); err == nil {
+	old, absent := os.Stat(path)
+	if absent == nil {
 		if mode = old.Mode(); !mode.IsRegular() {
 			draft = path
 		}
@@ -115,6 +116,10 @@ func (a *app) writeFile(path string, write func(io.Writer) error) error {
 	}
 	if err = cmp.Or(write(f), f.Close()); draft == path {
 		return err
+	}
+	if absent == nil {
+		// The umask must not shut out a tap that could read the old file. Not every file system has modes.
+		_ = os.Chmod(draft, mode.Perm())
 	}
 	if err == nil {
 		err = os.Rename(draft, path)

@@ -10,6 +10,7 @@ import (
 
 	"mcptap/baseline"
 	"mcptap/baseline/review/reviewtest"
+	"mcptap/internal/must"
 )
 
 // baselineRun runs a baseline command, checks its status and that it says want, and returns its standard output.
@@ -41,6 +42,17 @@ func TestBaselineTravelsThroughAFile(t *testing.T) {
 	}
 	if left, _ := filepath.Glob(path + ".*"); left != nil {
 		t.Errorf("a failed export left %v", left)
+	}
+}
+
+func TestExportKeepsTheModeOfTheFileThatItReplaces(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "baseline.json")
+	must.Succeed(t, os.WriteFile(path, nil, 0o600))
+	// The usual umasks would take bits from this mode.
+	must.Succeed(t, os.Chmod(path, 0o666))
+	baselineRun(t, reviewtest.Story(t).Dir, 0, "", "export", "-o", path)
+	if mode := must.Get(os.Stat(path)).Mode(); mode != 0o666 {
+		t.Errorf("the mode is now %s", mode)
 	}
 }
 

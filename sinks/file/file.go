@@ -78,7 +78,6 @@ type Sink struct {
 	stream Stream
 	file   *os.File
 	opened fs.FileInfo
-	mode   fs.FileMode
 }
 
 // New does not yet open the file. A MaxSize of zero never rotates, and sync puts lines on the disk before Send returns.
@@ -86,7 +85,7 @@ func New(cfg Config, format sinks.Format, sync bool) (*Sink, error) {
 	if cfg.Keep < 1 || cfg.MaxSize < 0 {
 		return nil, errors.New("--output-keep must be at least 1, and --output-max-size not negative")
 	}
-	return &Sink{cfg: cfg, sync: sync, mode: 0o600, stream: Stream{format: format}}, nil
+	return &Sink{cfg: cfg, sync: sync, stream: Stream{format: format}}, nil
 }
 
 // Target names the file.
@@ -161,7 +160,7 @@ func (s *Sink) follow() (int64, error) {
 		return 0, err
 	}
 	var err error
-	if s.file, err = os.OpenFile(s.cfg.Path, os.O_WRONLY|os.O_APPEND|os.O_CREATE, s.mode); err != nil {
+	if s.file, err = os.OpenFile(s.cfg.Path, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600); err != nil {
 		return 0, err
 	}
 	if s.opened, err = s.file.Stat(); err != nil {
@@ -202,9 +201,15 @@ func (s *Sink) rotate() error {
 			return err
 		}
 	}
-	// The next file lets in whoever could read this one, such as a log shipper.
-	s.mode = info.Mode().Perm()
-	return os.Rename(s.cfg.Path, numbered(1))
+	if err := os.Rename(s.cfg.Path, numbered(1)); err != nil {
+		return err
+	}
+	if _, err := s.follow(); err != nil {
+		return err
+	}
+	// Whoever could read the last file, such as a log shipper, can read this one, whatever the umask. Not every file system has modes.
+	_ = s.file.Chmod(info.Mode().Perm())
+	return nil
 }
 
 // Close closes the file, which the next Send opens again.

@@ -1,6 +1,7 @@
 package file
 
 import (
+	"errors"
 	"os"
 	"path/filepath"
 	"testing"
@@ -53,7 +54,8 @@ func TestTwoWritersRotateOneFile(t *testing.T) {
 
 func TestRotationKeepsTheMode(t *testing.T) {
 	t.Chdir(t.TempDir())
-	if err := os.WriteFile("events", nil, 0o640); err != nil {
+	// The usual umasks would take bits from this mode.
+	if err := errors.Join(os.WriteFile("events", nil, 0o600), os.Chmod("events", 0o666)); err != nil {
 		t.Fatal(err)
 	}
 	write(t, newSink(t, Config{Path: "events", MaxSize: 1, Keep: 1}), "1", "2")
