@@ -88,6 +88,15 @@ func New(cfg Config, format sinks.Format, sync bool) (*Sink, error) {
 	return &Sink{cfg: cfg, sync: sync, stream: Stream{format: format}}, nil
 }
 
+// AppendLine writes one line as a Sink does, and keeps no file open.
+func AppendLine(cfg Config, line []byte, sync bool) error {
+	s, err := New(cfg, sinks.Flat, sync)
+	if err != nil {
+		return err
+	}
+	return errors.Join(s.Send(context.Background(), []sinks.Event{line}), s.Close())
+}
+
 // Target names the file.
 func (s *Sink) Target() string { return s.cfg.Path }
 

@@ -2,7 +2,6 @@ package outputs
 
 import (
 	"cmp"
-	"context"
 	"fmt"
 	"path/filepath"
 	"time"
@@ -132,10 +131,5 @@ func writeDeadLetter(path string, e sinks.Event, refusal error) error {
 	if err != nil {
 		return err
 	}
-	letters, err := file.New(file.Config{Path: path, MaxSize: deadLetterBytes, Keep: deadLetterFiles}, sinks.Flat, true)
-	if err != nil {
-		return err
-	}
-	defer letters.Close()
-	return letters.Send(context.Background(), []sinks.Event{line})
+	return file.AppendLine(file.Config{Path: path, MaxSize: deadLetterBytes, Keep: deadLetterFiles}, line, true)
 }

@@ -1,8 +1,11 @@
 package wrap
 
 import (
+	"bytes"
 	"os"
 	"path/filepath"
+
+	"mcptap/sinks/file"
 )
 
 const maxLog = 1 << 20
@@ -12,15 +15,7 @@ type Log string
 
 // Write never fails, since zerolog would say so on the server's standard error.
 func (l Log) Write(line []byte) (int, error) {
-	path := string(l)
-	if info, err := os.Stat(path); err != nil {
-		_ = os.MkdirAll(filepath.Dir(path), 0o700)
-	} else if info.Size() > maxLog {
-		_ = os.Rename(path, path+".1")
-	}
-	if file, err := os.OpenFile(path, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600); err == nil {
-		_, _ = file.Write(line)
-		_ = file.Close()
-	}
+	_ = os.MkdirAll(filepath.Dir(string(l)), 0o700)
+	_ = file.AppendLine(file.Config{Path: string(l), MaxSize: maxLog, Keep: 1}, bytes.TrimSpace(line), false)
 	return len(line), nil
 }
