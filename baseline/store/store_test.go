@@ -163,7 +163,7 @@ func TestTextsPastTheBoundAreCountedAndEvictNothing(t *testing.T) {
 		return batch
 	}
 	write(t, s, texts("reference"))
-	s.limits.textBytes = must.Get(s.Stats()).TextBytes
+	s.limits.textBytes = must.Get(readTotals(s.db)).textBytes
 	write(t, s, texts("reference", "invented"))
 	equal(t, "reference", must.Get(s.Text("reference")), "text of reference")
 	equal(t, "invented", must.Get(s.Text("invented")), "")
@@ -182,7 +182,7 @@ func TestAFloodOfTextsCostsOtherServersNoDiff(t *testing.T) {
 	}
 	kept(server)
 	write(t, s, &baseline.Batch{Records: baseline.Records{Decisions: []baseline.Decision{approval(sighting("1", 0))}}})
-	s.limits.textBytes = 10 * must.Get(s.Stats()).TextBytes
+	s.limits.textBytes = 10 * must.Get(readTotals(s.db)).textBytes
 	equal(t, "one flooding server", []bool{kept("flood"), kept("flood"), kept("flood"), kept("other")}, []bool{true, true, false, true})
 	for i := range 10 {
 		kept(fmt.Sprint("invented ", i))

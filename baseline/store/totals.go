@@ -36,17 +36,16 @@ func (s *Store) Count() (int, error) {
 
 // Stats holds totals over the life of the file, from every process.
 type Stats struct {
-	TextBytes int64
-	Discards  map[string]uint64
+	Discards map[string]uint64
 }
 
-// Stats returns the size of the store and what its bounds have cost.
+// Stats returns what the store's bounds have cost.
 func (s *Store) Stats() (Stats, error) {
 	t, err := readTotals(s.db)
 	if err != nil {
 		return Stats{}, s.explain(err)
 	}
-	return Stats{TextBytes: t.textBytes, Discards: map[string]uint64{
+	return Stats{Discards: map[string]uint64{
 		"text_not_kept": uint64(t.textsRefused), "uses_evicted": uint64(t.listsEvicted), "client_not_named": uint64(t.clientsFolded),
 	}}, nil
 }

@@ -133,13 +133,6 @@ func (p *parser) primary() expr {
 	return func(r Row) value { return value{items: r[t]} }
 }
 
-func (w words) peek() string {
-	if len(w) == 0 {
-		return ""
-	}
-	return w[0]
-}
-
 func constant(v value) expr { return func(Row) value { return v } }
 
 func (p *parser) call(name string) expr {

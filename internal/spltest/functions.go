@@ -7,6 +7,7 @@ import (
 	"net/url"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 	"unicode/utf8"
@@ -220,4 +221,25 @@ func layout(format string) string {
 		refuse("unknown time format %q", format)
 	}
 	return l
+}
+
+// printf knows two formats of one number: a code point as its character, and hexadecimal.
+func printf(a []value) value {
+	format := a[0].text()
+	if strings.Count(format, "%") != 1 || !strings.Contains(format, "%c") && !strings.Contains(format, "%04X") {
+		refuse("unknown printf format %q", format)
+	}
+	if a[1].kind != numberKind {
+		refuse("printf of %q, which Splunk may take for a string", a[1].items)
+	}
+	return textValue(fmt.Sprintf(format, a[1].integer()))
+}
+
+// mvrange leaves out its end.
+func mvrange(a []value) value {
+	var out value
+	for n := a[0].integer(); n < a[1].integer(); n++ {
+		out.items = append(out.items, strconv.Itoa(n))
+	}
+	return out
 }

@@ -1,6 +1,7 @@
 package spltest
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -92,4 +93,22 @@ func due(cron string, at time.Time) bool {
 		}
 	}
 	return true
+}
+
+// savedSearches is the REST collection, whose field actions names the alert actions that are switched on.
+func (s *Splunk) savedSearches(Table) Table {
+	var t Table
+	for title, saved := range s.confs["savedsearches"] {
+		var actions []string
+		for _, key := range slices.Sorted(maps.Keys(saved)) {
+			if name, ok := strings.CutPrefix(key, "action."); ok && !strings.Contains(name, ".") && saved[key] == "1" {
+				actions = append(actions, name)
+			}
+		}
+		t.Rows = append(t.Rows, Row{
+			"title": {title}, "actions": {strings.Join(actions, ",")},
+			"disabled": {cmp.Or(saved["disabled"], "0")}, "is_scheduled": {cmp.Or(saved["enableSched"], "0")},
+		})
+	}
+	return t
 }

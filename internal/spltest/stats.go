@@ -3,6 +3,7 @@ package spltest
 import (
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 )
 
@@ -189,4 +190,30 @@ func (g grouping) streamstats(t Table, current bool) Table {
 		}
 	}
 	return Table{Rows: t.Rows}
+}
+
+// timechart has a row for every span of the search's time range, and is empty when nothing was found.
+func (j *job) timechart(args *words) stage {
+	step, columns := int64(span(args.options("span")["span"]).Seconds()), []string{"_time"}
+	var g grouping
+	for args.more() {
+		a := parseAggregate(args)
+		g.aggregates, columns = append(g.aggregates, a), append(columns, a.as)
+	}
+	return func(t Table) Table {
+		out, spans := Table{Columns: slices.Clone(columns)}, map[int64][]Row{}
+		for _, r := range t.Rows {
+			n := int64(must(seconds(r.Get("_time")))) / step
+			spans[n] = append(spans[n], r)
+		}
+		if len(spans) == 0 {
+			return out
+		}
+		for n := int64(j.instant(j.earliest)) / step; n*step < int64(j.instant(j.latest)); n++ {
+			row := g.summarise(spans[n])
+			row["_time"] = []string{strconv.FormatInt(n*step, 10)}
+			out.Rows = append(out.Rows, row)
+		}
+		return out
+	}
 }

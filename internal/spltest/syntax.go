@@ -66,6 +66,13 @@ func wordsOf(text string) *words {
 
 func (w *words) more() bool { return len(*w) > 0 }
 
+func (w words) peek() string {
+	if len(w) == 0 {
+		return ""
+	}
+	return w[0]
+}
+
 func (w *words) next() string {
 	if !w.more() {
 		refuse("an argument is missing")

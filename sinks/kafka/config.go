@@ -7,7 +7,6 @@ import (
 	"net"
 	"regexp"
 	"strings"
-	"time"
 
 	kafkago "github.com/segmentio/kafka-go"
 	"github.com/segmentio/kafka-go/sasl"
@@ -113,6 +112,3 @@ func (c Config) Client() (*kafkago.Client, error) {
 		ClientID: "mcptap", TLS: tlsConfig, SASL: mechanism, DialTimeout: sinks.DialTimeout,
 	}}, nil
 }
-
-// metadataTTL is long so that an idle tap stays idle; any fault fetches the metadata anew.
-const metadataTTL = 5 * time.Minute

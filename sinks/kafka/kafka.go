@@ -9,6 +9,7 @@ import (
 	"strings"
 	"sync"
 	"syscall"
+	"time"
 
 	kafkago "github.com/segmentio/kafka-go"
 	"github.com/segmentio/kafka-go/protocol/metadata"
@@ -18,6 +19,9 @@ import (
 
 // batchBytes, before compression, stays under a broker's default limit.
 const batchBytes = 900 << 10
+
+// metadataTTL is long so that an idle tap stays idle; any fault fetches the metadata anew.
+const metadataTTL = 5 * time.Minute
 
 // Sink is a sinks.Sink. It uses kafka-go's Client, whose Writer would outlive a context and let a batch overtake a failed one.
 type Sink struct {
