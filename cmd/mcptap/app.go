@@ -109,6 +109,13 @@ func buildVersion() string {
 	return version
 }
 
+// group returns a command that only holds others. Cobra refuses a misspelt one only under a command that runs.
+func group(use, short string, members ...*cobra.Command) *cobra.Command {
+	cmd := &cobra.Command{Use: use, Short: short, Args: cobra.NoArgs, RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() }}
+	cmd.AddCommand(members...)
+	return cmd
+}
+
 // hide keeps out of the help those flags of a section that mean nothing to a command.
 func hide(flags *pflag.FlagSet, names ...string) {
 	for _, name := range names {

@@ -17,17 +17,7 @@ import (
 )
 
 func (a *app) baselineCommand() *cobra.Command {
-	cmd := &cobra.Command{
-		Use:   "baseline",
-		Short: "Review changes, decide on them, and move the baseline between machines",
-		Long: "Review changes, decide on them, and move the baseline between machines.\n" +
-			"An ID is a change_id or a tool_sha256, or its first 12 or more digits.\n" +
-			"With --kafka-brokers the commands work on the fleet's baseline, and otherwise on the state directory.",
-		Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
-	}
-	a.topicFlags(cmd.PersistentFlags())
-	cmd.AddCommand(
+	cmd := group("baseline", "Review changes, decide on them, and move the baseline between machines",
 		a.listCommand(),
 		a.diffCommand(),
 		a.decideCommand("approve", baseline.Approve, "Make a change, or one definition, a reference"),
@@ -39,6 +29,9 @@ func (a *app) baselineCommand() *cobra.Command {
 		a.pushCommand(),
 		a.pullCommand(),
 	)
+	cmd.Long = cmd.Short + ".\nAn ID is a change_id or a tool_sha256, or its first 12 or more digits.\n" +
+		"With --kafka-brokers the commands work on the fleet's baseline, and otherwise on the state directory."
+	a.topicFlags(cmd.PersistentFlags())
 	return cmd
 }
 

@@ -11,12 +11,6 @@ import (
 )
 
 func (a *app) configCommand() *cobra.Command {
-	cmd := &cobra.Command{
-		Use:   "config",
-		Short: "Check a configuration before it is deployed",
-		Args:  cobra.NoArgs,
-		RunE:  func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
-	}
 	check := &cobra.Command{
 		Use:     "check",
 		Short:   "Read the settings and the files they name, connect to nothing, and print what differs from the defaults",
@@ -25,8 +19,7 @@ func (a *app) configCommand() *cobra.Command {
 		RunE:    func(*cobra.Command, []string) error { return a.checkConfig() },
 	}
 	a.loader.Flags(check.Flags(), func(c *config.Config) []any { return []any{c} })
-	cmd.AddCommand(check)
-	return cmd
+	return group("config", "Check a configuration before it is deployed", check)
 }
 
 // checkConfig reads the files that loading the settings has not.

@@ -11,9 +11,7 @@ import (
 )
 
 func (a *app) elasticCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "elastic", Short: "Prepare Elasticsearch for mcptap's events"}
-	cmd.AddCommand(a.elasticSetupCommand(), a.elasticRulesCommand())
-	return cmd
+	return group("elastic", "Prepare Elasticsearch for mcptap's events", a.elasticSetupCommand(), a.elasticRulesCommand())
 }
 
 func (a *app) elasticSetupCommand() *cobra.Command {

@@ -13,14 +13,7 @@ import (
 )
 
 func (a *app) splunkCommand() *cobra.Command {
-	cmd := &cobra.Command{
-		Use:   "splunk",
-		Short: "Package the Splunk app, or check it where it is installed",
-		Args:  cobra.NoArgs,
-		RunE:  func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
-	}
-	cmd.AddCommand(a.splunkPackageCommand(), a.splunkCheckCommand())
-	return cmd
+	return group("splunk", "Package the Splunk app, or check it where it is installed", a.splunkPackageCommand(), a.splunkCheckCommand())
 }
 
 func (a *app) splunkPackageCommand() *cobra.Command {
