@@ -71,16 +71,12 @@ func (a *app) load() (err error) {
 }
 
 func (a *app) logger(out io.Writer) zerolog.Logger {
-	level, badLevel := zerolog.ParseLevel(a.cfg.LogLevel)
-	if badLevel != nil {
-		level = zerolog.InfoLevel
-	}
 	if _, onTerminal := terminalWidth(out); onTerminal {
 		out = zerolog.ConsoleWriter{Out: out, TimeFormat: time.TimeOnly, NoColor: !colour(out)}
 	}
 	// Traffic can cause warnings, so no more than a burst a minute gets through.
 	burst := &zerolog.BurstSampler{Burst: 30, Period: time.Minute}
-	return zerolog.New(zerolog.SyncWriter(out)).Level(level).Sample(zerolog.LevelSampler{WarnSampler: burst}).With().Timestamp().Logger()
+	return zerolog.New(zerolog.SyncWriter(out)).Level(a.cfg.Level()).Sample(zerolog.LevelSampler{WarnSampler: burst}).With().Timestamp().Logger()
 }
 
 // terminalWidth returns the columns to lay text out in, and whether w is a terminal.

@@ -7,6 +7,7 @@ import (
 
 	"mcptap/baseline/file"
 	"mcptap/internal/config"
+	"mcptap/internal/inline/proxy"
 	"mcptap/splunk"
 )
 
@@ -22,7 +23,7 @@ func (a *app) configCommand() *cobra.Command {
 	return group("config", "Check a configuration before it is deployed", check)
 }
 
-// checkConfig reads the files that loading the settings has not.
+// checkConfig makes the checks that loading the settings leaves to the command that uses them.
 func (a *app) checkConfig() error {
 	if a.cfg.Baseline != "" {
 		if _, err := file.Load(a.cfg.Baseline); err != nil {
@@ -31,6 +32,16 @@ func (a *app) checkConfig() error {
 	}
 	if a.cfg.Splunk.URL != "" {
 		if _, err := splunk.NewClient(a.cfg.Splunk); err != nil {
+			return err
+		}
+	}
+	if a.cfg.Proxy.Upstream != "" {
+		if _, err := proxy.New(a.cfg.Proxy, nil, nil, a.log); err != nil {
+			return err
+		}
+	}
+	if len(a.cfg.Outputs.Kafka.Brokers) > 0 {
+		if err := a.cfg.Judge.Validate(a.cfg.Config); err != nil {
 			return err
 		}
 	}

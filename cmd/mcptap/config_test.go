@@ -22,6 +22,12 @@ func TestConfigCheck(t *testing.T) {
 		{"admin-listen: 9627", "neither HOST:PORT nor off", 1},
 		{"baseline: " + path, "not a valid baseline file", 1},
 		{"splunk-url: https://splunk.example", "needs an authentication token", 1},
+		{"upstream: https://mcp.example/s3cret\nkafka-brokers: kafka.example:9092\nlog-level: WARN", "is good", 0},
+		{"upstream: mcp.example/s3cret", "give --upstream", 1},
+		{"upstream: https://mcp.example\ntls-cert-file: cert.pem", "go together", 1},
+		{"kafka-brokers: kafka.example:9092\nkafka-findings-topic: mcptap", "a topic of their own", 1},
+		{`log-level: ""`, "is not debug", 1},
+		{"log-level: 9", "is not debug", 1},
 	} {
 		if err := os.WriteFile(path, []byte(c.file), 0o600); err != nil {
 			t.Fatal(err)

@@ -56,9 +56,18 @@ func Default() Config {
 	}
 }
 
+// Level returns the log level, and info for a bad one, so that no slip silences the log.
+func (c *Config) Level() zerolog.Level {
+	level, err := zerolog.ParseLevel(c.LogLevel)
+	if err != nil || level < zerolog.DebugLevel || level > zerolog.ErrorLevel {
+		return zerolog.InfoLevel
+	}
+	return level
+}
+
 // Validate checks what no single value can show.
 func (c *Config) Validate() error {
-	if _, err := zerolog.ParseLevel(c.LogLevel); err != nil {
+	if !strings.EqualFold(c.LogLevel, c.Level().String()) {
 		return fmt.Errorf("log-level %q is not debug, info, warn or error", c.LogLevel)
 	}
 	if route := c.Exit.Route(); route != "" && route != baseline.Review && route != baseline.Page {

@@ -19,6 +19,12 @@ type Config struct {
 // DefaultConfig sends no findings to Kafka.
 func DefaultConfig() Config { return Config{Group: "mcptap-judge", SessionTimeout: 10 * time.Second} }
 
+// Validate checks the settings against those of the sensor.
+func (c Config) Validate(cfg sensor.Config) error {
+	_, err := c.sensorConfig(cfg)
+	return err
+}
+
 // sensorConfig turns the Kafka sink from the input topic to the findings topic, or off.
 func (c Config) sensorConfig(cfg sensor.Config) (sensor.Config, error) {
 	in := cfg.Outputs.Kafka
