@@ -1,4 +1,4 @@
-# Every flag of `mcptap run` is a key here. After a change: mcptap config check --config /etc/mcptap/mcptap.yaml
+# Every setting of `mcptap run` is a key here. After a change: mcptap config check --config /etc/mcptap/mcptap.yaml
 
 # Either an interface, or vxlan-listen: ":4789".
 interface: lo
