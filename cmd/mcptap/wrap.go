@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"mcptap/internal/config"
+	"mcptap/internal/idle"
 	"mcptap/internal/inline/enforce"
 	"mcptap/internal/inline/npm"
 	"mcptap/internal/inline/wrap"
@@ -88,6 +89,8 @@ func (a *app) wrap(ctx context.Context, args []string) error {
 		if enforcing {
 			guard.Start(draining, s)
 		}
+		// A laptop keeps many wrappers all day, and none runs its start-up code again.
+		idle.UnmapProgram()
 		<-exited
 		if err := s.Close(draining); err != nil {
 			a.log.Warn().Err(err).Msg("stopped with work left over")

@@ -2,4 +2,5 @@
 
 package idle
 
-func unmapProgram() {}
+// UnmapProgram does nothing here.
+func UnmapProgram() {}
