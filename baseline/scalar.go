@@ -9,6 +9,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/go-json-experiment/json/jsontext"
+
+	"mcptap/baseline/plain"
 )
 
 var numberSyntax = regexp.MustCompile(`^(-?(0|[1-9]\d*)(\.\d+)?([eE][-+]?\d+)?|NaN|-?Infinity)$`)
@@ -20,10 +22,10 @@ func (c *canonicalizer) quoted() (string, bool) {
 	}
 	src, canonical := c.src, true
 	for i := c.pos + 1; i < len(src); {
-		for i+8 <= len(src) && plainWord(src[i:i+8]) {
+		for i+8 <= len(src) && plain.Word(src[i:i+8]) {
 			i += 8
 		}
-		for i < len(src)-1 && plain(src[i]) {
+		for i < len(src)-1 && plain.Byte(src[i]) {
 			i++
 		}
 		switch {
@@ -45,19 +47,6 @@ func (c *canonicalizer) quoted() (string, bool) {
 		}
 	}
 	return "", false
-}
-
-// plain reports whether b is ASCII that stands for itself in a string.
-func plain(b byte) bool {
-	return b-' ' < utf8.RuneSelf-' ' && b != '"' && b != '\\'
-}
-
-// plainWord is plain for eight bytes at once.
-func plainWord(s string) bool {
-	const ones, signs = 0x0101010101010101, 0x8080808080808080
-	w := uint64(s[0]) | uint64(s[1])<<8 | uint64(s[2])<<16 | uint64(s[3])<<24 |
-		uint64(s[4])<<32 | uint64(s[5])<<40 | uint64(s[6])<<48 | uint64(s[7])<<56
-	return (w|(w-ones*' ')|((w^(ones*'"'))-ones)|((w^(ones*'\\'))-ones))&signs == 0
 }
 
 // requote returns the canonical form of a string literal, with U+FFFD for whatever is not Unicode.

@@ -1,7 +1,6 @@
 package emitter
 
 import (
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"strconv"
@@ -9,6 +8,8 @@ import (
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
+
+	"mcptap/baseline/plain"
 )
 
 // AppendFlat appends the event as one JSON object, by hand because every tool of every listing passes here.
@@ -141,36 +142,10 @@ func appendList(b []byte, items []string) []byte {
 
 // appendString checks before it quotes, since nearly every value is a digest or a plain name.
 func appendString(b []byte, s string) []byte {
-	if plain(s) {
+	if plain.String(s) {
 		return append(append(append(b, '"'), s...), '"')
 	}
 	// The only error is invalid UTF-8, which the call has already replaced with U+FFFD.
 	b, _ = jsontext.AppendQuote(b, s)
 	return b
-}
-
-// plain reports whether s is ASCII that JSON leaves unescaped.
-func plain(s string) bool {
-	if len(s) < 8 {
-		for i := range len(s) {
-			if c := s[i]; c-' ' > '~'-' ' || c == '"' || c == '\\' {
-				return false
-			}
-		}
-		return true
-	}
-	for last := s[len(s)-8:]; ; s = s[8:] {
-		if len(s) <= 8 {
-			return plainWord(last)
-		}
-		if !plainWord(s) {
-			return false
-		}
-	}
-}
-
-func plainWord(s string) bool {
-	const ones, signs = 0x0101010101010101, 0x8080808080808080
-	w := binary.LittleEndian.Uint64([]byte(s[:8]))
-	return (w|(w-ones*' ')|((w^(ones*'"'))-ones)|((w^(ones*'\\'))-ones))&signs == 0
 }
