@@ -12,7 +12,7 @@ import (
 // inPlace runs a write while the traffic waits.
 func inPlace(write func()) { write() }
 
-// flush reports whether the store now holds every record so far, and that many uses; otherwise it keeps them for the next try.
+// flush reports whether the store now holds every record from before the call, and that many uses; otherwise it keeps them for the next try.
 func (p *Pipeline) flush(uses int, run func(write func())) bool {
 	l, start := &p.ledger, time.Now()
 	if start.Before(l.restUntil) {

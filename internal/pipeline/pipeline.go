@@ -84,7 +84,7 @@ type Stats struct {
 	Gravest baseline.Route
 }
 
-// New returns a pipeline, having emitted the changes that an earlier run stored and did not report.
+// New returns a pipeline, having closed the changes that an earlier run stored and did not report.
 func New(cfg Config, opts Options) (*Pipeline, error) {
 	p := &Pipeline{
 		opts:     opts,

@@ -114,7 +114,7 @@ func (s *server) tell(f *baseline.Finding) bool {
 	return true
 }
 
-// forget drops what is held in memory of servers, once it is all in the store and there is too much.
+// forget drops the servers of which the store has everything, once there is too much in memory.
 func (p *Pipeline) forget() {
 	if p.ledger.resident <= maxResident {
 		return
