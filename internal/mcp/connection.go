@@ -2,7 +2,6 @@ package mcp
 
 import (
 	"bytes"
-	"net/netip"
 	"strconv"
 	"strings"
 	"time"
@@ -182,37 +181,6 @@ func (c *connection) newExchange(server capture.Side) *exchange {
 	x.d, x.c, x.ordinal = c.d, c, c.opened
 	x.side, x.server, x.client = server, c.conn.Addr[server], c.conn.Addr[server.Peer()]
 	return x
-}
-
-// place is the part of a location that names a server.
-type place struct{ host, path string }
-
-// serverName returns a location's name, or the server's address in place of a missing host.
-func (c *connection) serverName(l location, server netip.AddrPort) string {
-	if l.host == "" {
-		l.host = server.String()
-	}
-	switch {
-	case c.name != "" && c.named == place{l.host, l.path}:
-		return c.name
-	case len(l.host)+len(l.path) > maxName: // No budget covers what a connection remembers.
-		return l.name()
-	}
-	known, ok := c.d.names.Get(place{l.host, l.path})
-	if !ok {
-		known = naming{place{strings.Clone(l.host), strings.Clone(l.path)}, l.name()}
-		// A place that its name does not spell out may hold a key, and goes with its connection.
-		if len(known.name) == len(l.host)+len(l.path) && strings.HasSuffix(known.name, l.path) {
-			c.d.names.Add(known.place, known)
-		}
-	}
-	c.named, c.name = known.place, known.name
-	return c.name
-}
-
-type naming struct {
-	place
-	name string
 }
 
 // sessionID returns the digest of a session's id on the wire, which most requests repeat from the last.

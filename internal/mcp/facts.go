@@ -24,11 +24,11 @@ type Fact struct {
 // Revision grows whenever a fact changes.
 func (d *Decoder) Revision() uint64 { return d.sessions.revision }
 
-// Facts returns the facts that changed after a revision, all of them for 0, the least recently used first.
-func (d *Decoder) Facts(since uint64) []Fact {
+// Facts returns all facts, the least recently used first.
+func (d *Decoder) Facts() []Fact {
 	var facts []Fact
 	for _, s := range slices.AppendSeq(d.sessions.settled.Values(), maps.Values(d.sessions.live)) {
-		if s.revision > since && s.source != FromProcess {
+		if !s.claim.at.IsZero() && s.source != FromProcess {
 			facts = append(facts, Fact{
 				Server: s.server, ID: s.hexID, Source: s.source,
 				ServerVersion: s.claim.version, ServerAddr: s.claim.by, Claimed: s.claim.at,

@@ -56,6 +56,38 @@ func (l location) name() string {
 	return name
 }
 
+// place is the part of a location that names a server.
+type place struct{ host, path string }
+
+// naming is a place and its name.
+type naming struct {
+	place
+	name string
+}
+
+// serverName returns a location's name, or the server's address in place of a missing host.
+func (c *connection) serverName(l location, server netip.AddrPort) string {
+	if l.host == "" {
+		l.host = server.String()
+	}
+	switch {
+	case c.name != "" && c.named == place{l.host, l.path}:
+		return c.name
+	case len(l.host)+len(l.path) > maxName: // No budget covers what a connection remembers.
+		return l.name()
+	}
+	known, ok := c.d.names.Get(place{l.host, l.path})
+	if !ok {
+		known = naming{place{strings.Clone(l.host), strings.Clone(l.path)}, l.name()}
+		// A place that its name does not spell out may hold a key, and goes with its connection.
+		if len(known.name) == len(l.host)+len(l.path) && strings.HasSuffix(known.name, l.path) {
+			c.d.names.Add(known.place, known)
+		}
+	}
+	c.named, c.name = known.place, known.name
+	return c.name
+}
+
 func hostName(authority string) string {
 	host := strings.ToLower(authority[strings.LastIndexByte(authority, '@')+1:])
 	if end := strings.IndexAny(host, "/?#; "); end >= 0 {

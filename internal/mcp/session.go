@@ -53,8 +53,6 @@ type session struct {
 	// claimant is the server's own name in a replica's claim, and shared is set once there have been two.
 	claimant string
 	shared   bool
-	// revision is that of the table when the session last changed.
-	revision uint64
 	// open counts the exchanges that use the session.
 	open int
 
@@ -147,7 +145,6 @@ func (t *sessions) note(s *session, c claim) {
 	first := s.claim.at.IsZero()
 	if first || s.claim.version != c.version || s.claim.by != c.by {
 		t.revision++
-		s.revision = t.revision
 	}
 	if s.claim = c; first {
 		t.file(s)

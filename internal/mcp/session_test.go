@@ -229,14 +229,14 @@ func TestFactsOutliveARestart(t *testing.T) {
 	c := before.dial().handshake("/mcp?key=SECRET", "SECRET", "1")
 	revision := before.Revision()
 	c.list("/mcp", toolsA, "Mcp-Session-Id: SECRET")
-	if facts := before.Facts(revision); facts != nil {
-		t.Errorf("a listing changed %+v", facts)
+	if before.Revision() != revision {
+		t.Error("a listing changed a fact")
 	}
 	c.handshake("/plain", "", "2", "Authorization: SECRET")
-	if facts := before.Facts(revision); len(facts) != 2 || facts[0].Server != "h/plain" {
-		t.Errorf("a handshake changed %+v, want its session and its replica", facts)
+	if facts := before.Facts(); before.Revision() == revision || len(facts) != 4 || facts[3].Server != "h/plain" {
+		t.Errorf("two handshakes left %+v, want a session and a replica of each", facts)
 	}
-	saved, _ := json.Marshal(before.Facts(0))
+	saved, _ := json.Marshal(before.Facts())
 	var facts []Fact
 	if err := json.Unmarshal(saved, &facts); err != nil || strings.Contains(string(saved), "SECRET") {
 		t.Fatalf("saved %s: %v", saved, err)

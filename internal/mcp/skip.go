@@ -157,7 +157,7 @@ func escapedRun(p []byte) (n int) {
 }
 
 // mayClose sets the high bit of each lane after the first lookBack that may hold a closing quote.
-// A borrow can pass a byte off as a backslash only just after a true one, which the last term then shows.
+// A borrow can pass "]" off as a backslash, but only in a run that follows a true one, which the last term then shows.
 func mayClose(p []byte) uint64 {
 	third, second, w := binary.LittleEndian.Uint64(p), binary.LittleEndian.Uint64(p[1:]), binary.LittleEndian.Uint64(p[2:])
 	return ((w ^ '"'*lanes) - lanes) &^ w & (^((second ^ '\\'*lanes) - lanes) | second | ((third ^ '\\'*lanes) - lanes))

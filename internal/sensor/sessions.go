@@ -56,7 +56,7 @@ func (s *Sensor) saveSessions() {
 	s.mu.Lock()
 	s.withDecoder(func(d *mcp.Decoder) {
 		if s.sessions.on && d.Revision() != revision {
-			revision, facts = d.Revision(), d.Facts(0)
+			revision, facts = d.Revision(), d.Facts()
 		}
 	})
 	s.mu.Unlock()
