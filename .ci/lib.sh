@@ -12,11 +12,10 @@ mkdir -p "$tools"
 # As released, and so that the steps share one compilation of every library.
 export CGO_ENABLED=0
 
-# debian PACKAGE... installs those that are missing.
+# debian PACKAGE... installs those that are missing. It asks under the lock, since dpkg also lists what another step has half installed.
 debian() {
-	dpkg -s "$@" >/dev/null 2>&1 && return
-	flock "$tools/apt.lock" sh -c 'apt-get update -qq &&
-		DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends "$@" >/dev/null' - "$@"
+	flock "$tools/apt.lock" sh -c 'dpkg -s "$@" >/dev/null 2>&1 || { apt-get update -qq &&
+		DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends "$@" >/dev/null; }' - "$@"
 }
 
 # conda NAME PACKAGE... installs conda-forge packages in $tools/NAME.
