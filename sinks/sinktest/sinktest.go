@@ -62,10 +62,19 @@ func Eventually(t testing.TB, what string, holds func() bool) {
 func FreeAddress(t testing.TB) string {
 	t.Helper()
 	listener := must.Get(net.Listen("tcp", "127.0.0.1:0"))
-	defer listener.Close()
-	dialled, accepted := must.Get(net.Dial("tcp", listener.Addr().String())), must.Get(listener.Accept())
+	address := listener.Addr().String()
+	dialled, accepted := must.Get(net.Dial("tcp", address)), must.Get(listener.Accept())
 	t.Cleanup(func() { must.Succeed(t, errors.Join(dialled.Close(), accepted.Close())) })
-	return listener.Addr().String()
+	must.Succeed(t, listener.Close())
+	// A process that a parallel test is starting has a copy of the listener until it executes its program.
+	Eventually(t, "the listener is gone", func() bool {
+		conn, err := net.Dial("tcp", address)
+		if err == nil {
+			conn.Close()
+		}
+		return err != nil
+	})
+	return address
 }
 
 // Flat returns the events as a sink is given them.
