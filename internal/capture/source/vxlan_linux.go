@@ -2,6 +2,7 @@ package source
 
 import (
 	"net"
+	"time"
 	"unsafe"
 
 	"golang.org/x/net/ipv4"
@@ -10,14 +11,15 @@ import (
 
 // receive hands batches of datagrams to keep until reading fails.
 func receive(conn *net.UDPConn, keep func([][]byte)) error {
-	const batch = 32
+	// lastReads keeps a flood from holding up the exit.
+	const batch, lastReads = 32, 2048
 	messages, datagrams := make([]ipv4.Message, batch), make([][]byte, batch)
 	for i := range messages {
 		messages[i].Buffers = [][]byte{make([]byte, maxDatagram)}
 	}
 	socket := ipv4.NewPacketConn(conn) // Reading in batches does not depend on the address family.
-	for {
-		n, err := socket.ReadBatch(messages, 0)
+	read := func(flags int) error {
+		n, err := socket.ReadBatch(messages, flags)
 		if err != nil {
 			return err
 		}
@@ -25,7 +27,19 @@ func receive(conn *net.UDPConn, keep func([][]byte)) error {
 			datagrams[i] = m.Buffers[0][:m.N]
 		}
 		keep(datagrams[:n])
+		return nil
 	}
+	err := read(0)
+	for err == nil {
+		err = read(0)
+	}
+	// The deadline may have passed while the process was not running, with datagrams still in the socket.
+	if conn.SetReadDeadline(time.Time{}) == nil {
+		for n := lastReads; n > 0 && read(unix.MSG_DONTWAIT) == nil; n-- {
+			continue
+		}
+	}
+	return err
 }
 
 // socketDrops returns how many datagrams the kernel has dropped for the socket.
