@@ -61,7 +61,7 @@ func (h *overHTTP2) ClientSends(message []byte) {
 }
 
 func (h *overHTTP2) ServerSends(message []byte) {
-	r := must.Get(http.ReadResponse(bufio.NewReader(bytes.NewReader(message)), nil))
+	r := must.Get(http.ReadResponse(bufio.NewReader(bytes.NewReader(message)), nil)) //nolint:bodyclose // The next line closes it.
 	defer r.Body.Close()
 	h.wire.ServerSends(h.server.message(h.stream, []string{":status", strconv.Itoa(r.StatusCode)}, r.Header, r.Body))
 }
