@@ -1,6 +1,7 @@
 package pipeline
 
 import (
+	"runtime"
 	"slices"
 	"strconv"
 
@@ -47,6 +48,10 @@ func (p *Pipeline) Listing(l *mcp.Listing) {
 	s.listingID = c.id
 	p.extend(&s, l, c, p.serve(&s))
 	p.stats.Listings++
+	// Copies this large outrun the collector, and would take the process well past its memory limit.
+	if len(l.Items) > 16<<20 {
+		runtime.GC()
+	}
 }
 
 // Instructions judges what a server told the model, as a listing of one.
