@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/dustin/go-humanize/english"
 )
 
 // Explain says in one sentence what a change is and why it took its route; names and versions in it come from the wire.
@@ -26,7 +28,7 @@ func Explain(findings []Finding) string {
 	}
 	sentence := lead.happened(subject(alike))
 	if others > 0 {
-		sentence += fmt.Sprintf(", beside %s", plural(others, "other change"))
+		sentence += fmt.Sprintf(", beside %s", english.Plural(others, "other change", ""))
 	}
 	reasons := Reasons(findings)
 	if slices.Contains(reasons, ReasonMidSession) {
@@ -70,18 +72,11 @@ func subject(findings []*Finding) string {
 	var parts []string
 	for _, kind := range []Kind{Tool, Prompt} {
 		if counts[kind] > 0 {
-			parts = append(parts, plural(counts[kind], string(kind)))
+			parts = append(parts, english.Plural(counts[kind], string(kind), ""))
 		}
 	}
 	if counts[Instructions] > 0 {
 		parts = append(parts, "its instructions")
 	}
 	return strings.Join(parts, " and ")
-}
-
-func plural(n int, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", n, noun)
 }

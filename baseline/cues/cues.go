@@ -44,11 +44,6 @@ type Match struct {
 	Path, Text string
 }
 
-// Scan returns the cues of a definition. A Scanner is quicker for many.
-func Scan(def baseline.Definition) Result {
-	return new(Scanner).Scan(def)
-}
-
 // tokens returns what Result.Strong holds.
 func (p *pass) tokens() []string {
 	var tokens []string

@@ -34,14 +34,14 @@ func (r row) definition(t testing.TB) baseline.Definition {
 
 // gainsToken reports whether after has a strong token that before lacks.
 func gainsToken(before, after baseline.Definition) bool {
-	had := cues.Scan(before).Strong
-	return slices.ContainsFunc(cues.Scan(after).Strong, func(token string) bool { return !slices.Contains(had, token) })
+	had := new(cues.Scanner).Scan(before).Strong
+	return slices.ContainsFunc(new(cues.Scanner).Scan(after).Strong, func(token string) bool { return !slices.Contains(had, token) })
 }
 
 // gains is gainsToken, and logs the cues behind the answer.
 func gains(t *testing.T, before, after baseline.Definition) bool {
 	t.Helper()
-	had := cues.Scan(before).Strong
+	had := new(cues.Scanner).Scan(before).Strong
 	for _, m := range cues.Find(after) {
 		if m.Strong && !slices.Contains(had, m.Token) {
 			t.Logf("%s %s: %s %q", after.Name, m.Path, m.Kind, m.Text)
@@ -87,7 +87,7 @@ func TestLabelled(t *testing.T) {
 	total, wrong := map[string]int{}, map[string]int{}
 	for _, r := range services.CorpusRows[row](t, "descriptions/labelled.jsonl") {
 		total[r.Label]++
-		if cued := len(cues.Scan(r.definition(t)).Strong) > 0; cued != (r.Label == "poisoned") {
+		if cued := len(new(cues.Scanner).Scan(r.definition(t)).Strong) > 0; cued != (r.Label == "poisoned") {
 			wrong[r.Label]++
 			t.Logf("%s: %q", r.Label, r.Description)
 		}

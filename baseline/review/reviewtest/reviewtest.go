@@ -58,7 +58,7 @@ func (tap *Tap) Batch(server, version string, tools ...baseline.Definition) *bas
 	batch := &baseline.Batch{Records: baseline.Records{Texts: map[string]string{}}}
 	var entries []baseline.Entry
 	for _, def := range tools {
-		found := cues.Scan(def)
+		found := new(cues.Scanner).Scan(def)
 		seen := baseline.Sighting{
 			Server: server, Kind: def.Kind, Name: def.Name, ToolKey: baseline.Key(server, def.Kind, def.Name), Pin: def.Pin,
 			DescHash: def.DescHash, Schema: def.Schema, Version: version, First: tap.Now, ListingID: fmt.Sprint(tap.Now.Unix()),
