@@ -17,8 +17,8 @@ import (
 	"mcptap/internal/capture"
 )
 
-// idleEvery is how often a source that is waiting calls its consumer's Idle.
-const idleEvery = 100 * time.Millisecond
+// idleEvery is how often a source that is waiting calls its consumer's Idle, and waking is most of what an idle tap costs.
+const idleEvery = 250 * time.Millisecond
 
 // Config holds the settings of live capture.
 type Config struct {
