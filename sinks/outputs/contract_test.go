@@ -106,7 +106,7 @@ func kafkaSubject(t *testing.T) subject {
 		}
 		for len(events) < stored {
 			for _, record := range consumer.PollFetches(t.Context()).Records() {
-				events = append(events, parseLines(t, record.Value)...)
+				events = append(events, sinktest.ParseLines(t, record.Value)...)
 			}
 		}
 		return events
@@ -130,7 +130,7 @@ func fileSubject(t *testing.T) subject {
 	}
 	s.received = func() []emitter.Event {
 		data, _ := os.ReadFile(path)
-		return parseLines(t, data)
+		return sinktest.ParseLines(t, data)
 	}
 	return s
 }
@@ -265,16 +265,6 @@ func appendMixed(d *Delivery, first, end int) {
 			d.Append(sinktest.Event(n))
 		}
 	}
-}
-
-func parseLines(t *testing.T, data []byte) (events []emitter.Event) {
-	t.Helper()
-	for line := range bytes.Lines(data) {
-		var e emitter.Event
-		must.Succeed(t, emitter.ParseFlat(line, &e))
-		events = append(events, e)
-	}
-	return events
 }
 
 func numbers(events []emitter.Event) (ids []int) {

@@ -391,7 +391,7 @@ func TestFullMemoryGivesUpRoutineEventsFirst(t *testing.T) {
 	go func() { w.CloseWithError(d.Close(t.Context())) }()
 	out, err := io.ReadAll(r)
 	must.Succeed(t, err)
-	events := parseLines(t, out)
+	events := sinktest.ParseLines(t, out)
 	wantIDs(t, events, 0, 2)
 	wantLoss(t, events, "memory_full", "coverage", count+1-len(numbers(events)))
 }

@@ -2,6 +2,7 @@
 package sinktest
 
 import (
+	"bytes"
 	"crypto/ed25519"
 	"crypto/rand"
 	"crypto/sha256"
@@ -110,4 +111,15 @@ func MutualTLS(t testing.TB) (server *tls.Config, certFile, keyFile string) {
 		Certificates: []tls.Certificate{{Certificate: [][]byte{der}, PrivateKey: private}},
 		ClientAuth:   tls.RequireAndVerifyClientCert, ClientCAs: pool,
 	}, certFile, keyFile
+}
+
+// ParseLines parses flat events, one to a line.
+func ParseLines(t testing.TB, lines []byte) (events []emitter.Event) {
+	t.Helper()
+	for line := range bytes.Lines(lines) {
+		var e emitter.Event
+		must.Succeed(t, emitter.ParseFlat(line, &e))
+		events = append(events, e)
+	}
+	return events
 }

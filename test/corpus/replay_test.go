@@ -17,6 +17,7 @@ import (
 
 	"mcptap/emitter"
 	"mcptap/internal/traffic"
+	"mcptap/sinks/sinktest"
 	"mcptap/test/services"
 )
 
@@ -49,7 +50,7 @@ func (p *tap) serve(servers []traffic.Server, args ...string) []emitter.Event {
 
 func (p *tap) read(path string, args ...string) []emitter.Event {
 	p.t.Helper()
-	return services.Events(p.t, p.run(append([]string{"read", path}, args...)...))
+	return sinktest.ParseLines(p.t, p.run(append([]string{"read", path}, args...)...))
 }
 
 func (p *tap) run(args ...string) []byte {

@@ -19,6 +19,7 @@ import (
 	"mcptap/internal/must"
 	"mcptap/internal/traffic"
 	"mcptap/sinks/outputs"
+	"mcptap/sinks/sinktest"
 	"mcptap/test/services"
 )
 
@@ -78,7 +79,7 @@ func (c cluster) events() []emitter.Event {
 	}
 	var capture bytes.Buffer
 	must.Succeed(c, traffic.WritePcap(&capture, traffic.Record(yesterday, func(n *traffic.Network) { traffic.Story(n, "notes.example") })))
-	events = append(events, services.Events(c, services.Run(c, capture.Bytes(), c.mcptap, "read", "-"))...)
+	events = append(events, sinktest.ParseLines(c, services.Run(c, capture.Bytes(), c.mcptap, "read", "-"))...)
 	for _, e := range events {
 		e.JudgedBy = "fleet"
 		events = append(events, e)

@@ -19,6 +19,7 @@ import (
 	"mcptap/emitter"
 	"mcptap/internal/must"
 	"mcptap/internal/traffic"
+	"mcptap/sinks/sinktest"
 	"mcptap/test/services"
 )
 
@@ -184,5 +185,5 @@ func (f *fleet) share(a, b *judge) {
 }
 
 func (j *judge) findings() []emitter.Event {
-	return slices.DeleteFunc(services.Events(j.t, j.read("findings")), func(e emitter.Event) bool { return e.Type == emitter.Heartbeat })
+	return slices.DeleteFunc(sinktest.ParseLines(j.t, j.read("findings")), func(e emitter.Event) bool { return e.Type == emitter.Heartbeat })
 }

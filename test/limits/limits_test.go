@@ -18,6 +18,7 @@ import (
 
 	"mcptap/emitter"
 	"mcptap/internal/traffic"
+	"mcptap/sinks/sinktest"
 	"mcptap/test/services"
 )
 
@@ -141,5 +142,5 @@ func read(t *testing.T, binary string, script func(*traffic.Network)) (events []
 	if w.Flush() != nil || stdin.Close() != nil || cmd.Wait() != nil {
 		t.Fatalf("mcptap failed: %s", &stderr)
 	}
-	return services.Events(t, stdout.Bytes()), float64(cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss) * 1024
+	return sinktest.ParseLines(t, stdout.Bytes()), float64(cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss) * 1024
 }

@@ -7,7 +7,6 @@ import (
 	"path/filepath"
 	"testing"
 
-	"mcptap/emitter"
 	"mcptap/internal/must"
 )
 
@@ -36,15 +35,4 @@ func Run(t testing.TB, stdin []byte, program string, args ...string) []byte {
 		t.Fatalf("%s: %v\n%s", cmd, err, &log)
 	}
 	return out
-}
-
-// Events parses flat events, one to a line.
-func Events(t testing.TB, lines []byte) (events []emitter.Event) {
-	t.Helper()
-	for line := range bytes.Lines(lines) {
-		var e emitter.Event
-		must.Succeed(t, emitter.ParseFlat(line, &e))
-		events = append(events, e)
-	}
-	return events
 }

@@ -15,6 +15,7 @@ import (
 	"mcptap/internal/must"
 	"mcptap/internal/spltest"
 	"mcptap/internal/traffic"
+	"mcptap/sinks/sinktest"
 	"mcptap/splunk"
 	"mcptap/test/services"
 )
@@ -64,7 +65,7 @@ func follow(t *testing.T, binary string, history []services.Release, deployed, a
 			read = append(read, "--deploy-version", r.PackageVersion)
 		}
 		must.Succeed(t, s.Index(s.Now, services.Run(t, capture, binary, read...)))
-		judged := services.Events(t, services.Run(t, capture, binary, append(read, "--state", state)...))
+		judged := sinktest.ParseLines(t, services.Run(t, capture, binary, append(read, "--state", state)...))
 		name := r.Server.Host + " " + r.PackageVersion
 		var got []string
 		for _, alert := range must.Get(s.Advance(10 * time.Minute)) {
