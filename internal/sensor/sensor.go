@@ -78,7 +78,10 @@ func (s *Sensor) open(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	delivery := outputs.Options{StateDir: s.opts.StateDir, Wait: s.opts.Mode == Recording, Log: s.opts.Log}
+	delivery := outputs.Options{StateDir: s.opts.StateDir, Log: s.opts.Log}
+	if s.opts.Mode == Recording {
+		delivery.Policy = outputs.RecordingPolicy()
+	}
 	delivery.Sensor, delivery.Instance = s.cfg.Pipeline.Names()
 	if !s.cfg.Outputs.Any() {
 		s.Delivery = outputs.Lines(s.opts.Lines, delivery)
@@ -92,6 +95,9 @@ func (s *Sensor) open(ctx context.Context) (err error) {
 		}
 	}
 	judging := pipeline.Options{Out: s.Delivery, Store: s.Store, Patient: s.opts.Mode == Recording, Log: s.opts.Log}
+	if s.opts.Mode == Recording {
+		judging.Out = s.Delivery.Blocking()
+	}
 	if s.opts.Mode == Mirror {
 		judging.Aside = s.aside
 		if judging.Local, err = localAddresses(); err != nil {
@@ -100,7 +106,7 @@ func (s *Sensor) open(ctx context.Context) (err error) {
 	}
 	judging.Company = s.opts.Mode == Inline && s.Store != nil && s.attend(ctx)
 	if s.opts.Watch != nil {
-		judging.Out = watched{s.Delivery, s.opts.Watch}
+		judging.Out = watched{judging.Out, s.opts.Watch}
 	}
 	if s.opts.Mode == Fleet {
 		judging.JudgedBy = "fleet"
@@ -123,13 +129,13 @@ func (s *Sensor) open(ctx context.Context) (err error) {
 }
 
 type watched struct {
-	*outputs.Delivery
+	pipeline.Output
 	watch func(*emitter.Event)
 }
 
 func (w watched) Append(e *emitter.Event) {
 	w.watch(e)
-	w.Delivery.Append(e)
+	w.Output.Append(e)
 }
 
 // Judge runs f with the pipeline to itself, once that has had all that was decoded so far.

@@ -58,7 +58,7 @@ func drain(b *testing.B, d *Delivery) {
 	}
 	b.ResetTimer()
 	for n := range b.N {
-		d.Append(events[n%len(events)])
+		d.Blocking().Append(events[n%len(events)])
 	}
 	must.Succeed(b, d.Close(b.Context()))
 	b.ReportMetric(float64(d.Stats().Sinks[0].Delivered)/b.Elapsed().Seconds(), "events/s")
@@ -75,7 +75,7 @@ func BenchmarkDrain(b *testing.B) {
 		b.Run(name, func(b *testing.B) {
 			cfg := DefaultConfig()
 			point(b, &cfg)
-			drain(b, open(b, cfg, Options{StateDir: b.TempDir(), Wait: true}))
+			drain(b, open(b, cfg, Options{StateDir: b.TempDir(), Policy: RecordingPolicy()}))
 		})
 	}
 }
@@ -84,7 +84,7 @@ func BenchmarkFileWithoutSpool(b *testing.B) {
 	cfg := DefaultConfig()
 	cfg.File.Path = os.DevNull
 	b.ReportAllocs()
-	drain(b, open(b, cfg, Options{Wait: true}))
+	drain(b, open(b, cfg, Options{Policy: RecordingPolicy()}))
 }
 
 // BenchmarkShortRun is the share of delivery in a process that lives for one event.

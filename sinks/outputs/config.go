@@ -44,8 +44,7 @@ func DefaultConfig() Config {
 type Options struct {
 	// StateDir holds the spool and the dead letters. Without one, events wait in memory only.
 	StateDir string
-	// Wait suits a source that can be paused: Append blocks instead of discarding, and a sink that stays dead is given up.
-	Wait bool
+	Policy   Policy
 	// Sensor and Instance go into loss events.
 	Sensor, Instance string
 	Log              zerolog.Logger
@@ -123,7 +122,7 @@ func (c Config) openFile(opts Options) (target, error) {
 	if err != nil {
 		return nil, err
 	}
-	if !opts.Wait {
+	if !opts.Policy.KeepOneFile {
 		c.File.MaxSize = cmp.Or(c.File.MaxSize, defaultFileSize)
 	}
 	return file.New(c.File, format, opts.StateDir != "")

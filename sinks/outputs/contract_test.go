@@ -217,8 +217,8 @@ func TestContractKeepsEachServersOrder(t *testing.T) {
 	t.Parallel()
 	onEverySink(t, func(t *testing.T, s subject) {
 		const count = 4000
-		d := open(t, s.cfg, Options{StateDir: t.TempDir(), Wait: true})
-		appendMixed(d, 0, count)
+		d := open(t, s.cfg, Options{StateDir: t.TempDir(), Policy: RecordingPolicy()})
+		appendMixed(d.Blocking(), 0, count)
 		must.Succeed(t, d.Close(t.Context()))
 		events := s.received()
 		wantIDs(t, events, 0, count)
@@ -256,8 +256,11 @@ func open(t testing.TB, cfg Config, opts Options) *Delivery {
 	return d
 }
 
+// appender is a Delivery or its Blocking view.
+type appender interface{ Append(*emitter.Event) }
+
 // appendMixed appends the events from first up to end, every seventh a finding.
-func appendMixed(d *Delivery, first, end int) {
+func appendMixed(d appender, first, end int) {
 	for n := first; n < end; n++ {
 		if n%7 == 0 {
 			d.Append(sinktest.Finding(n))

@@ -15,13 +15,6 @@ import (
 	"mcptap/sinks/spool"
 )
 
-// A command that must end gives a sink up after this long without progress.
-const (
-	configPatience      = 2 * time.Second
-	unreachablePatience = 4 * time.Second
-	transientPatience   = 30 * time.Second
-)
-
 const (
 	firstRetry = 100 * time.Millisecond
 	maxRetry   = 15 * time.Second
@@ -140,10 +133,12 @@ func (c *courier) run(ctx context.Context) {
 // turn sends one parcel: from the spool, which has the older events, or else from memory.
 func (c *courier) turn(ctx context.Context) error {
 	var writes uint64
-	var hurry, useSpool bool
+	var findingsFirst, useSpool bool
 	spoolErr := errIdle
 	c.d.update(func() {
-		c.inTurn, writes, hurry = true, c.d.stored.writes, c.d.closing && !c.d.opts.Wait
+		c.inTurn = true
+		writes = c.d.stored.writes
+		findingsFirst = c.d.closing && !c.d.opts.Policy.KeepOrder
 		useSpool = c.d.spool != nil && (!c.d.closing || c.d.spooled(c) > 0)
 		// A full spool can be drained. Trying one that is locked or broken would only delay what is in memory.
 		if err := c.d.stored.err; err != nil && !errors.Is(err, spool.ErrFull) && !errors.Is(err, spool.ErrDiskFull) {
@@ -153,7 +148,8 @@ func (c *courier) turn(ctx context.Context) error {
 	defer c.d.update(func() { c.inTurn = false })
 	if useSpool {
 		var sendErr error
-		if sendErr, spoolErr = c.fromSpool(ctx, hurry); spoolErr == nil {
+		sendErr, spoolErr = c.fromSpool(ctx, findingsFirst)
+		if spoolErr == nil {
 			return sendErr
 		}
 	}
@@ -192,13 +188,13 @@ func (c *courier) sendBatches(ctx context.Context, batches []*batch) error {
 }
 
 // fromSpool holds the lease for one attempt only, so that a process with a wrong token does not block one with the right token.
-func (c *courier) fromSpool(ctx context.Context, hurry bool) (sendErr, spoolErr error) {
+func (c *courier) fromSpool(ctx context.Context, findingsFirst bool) (sendErr, spoolErr error) {
 	lease, err := c.d.spool.Lease(c.queue)
 	if lease == nil {
 		return nil, cmp.Or(err, errIdle)
 	}
 	defer lease.Release()
-	parcel, err := lease.Read(c.parcel, hurry)
+	parcel, err := lease.Read(c.parcel, findingsFirst)
 	if err != nil {
 		return nil, err
 	}
@@ -218,15 +214,18 @@ func (c *courier) fromSpool(ctx context.Context, hurry bool) (sendErr, spoolErr 
 // failed records a fault, and decides how long to pause or to give up.
 func (c *courier) failed(err error, pause time.Duration) (_ time.Duration, giveUp bool) {
 	c.failures++
+	var retryAfter time.Duration
+	if busy, ok := errors.AsType[*sinks.BusyError](err); ok {
+		retryAfter = busy.RetryAfter
+	}
 	c.d.update(func() {
-		if c.d.opts.Wait || c.d.closing {
+		if patience := c.d.patience; patience != nil {
 			pause = min(pause, maxHurriedRetry)
-			giveUp = c.failures >= c.addresses && time.Since(c.failingSince) >= c.patience(err)
+			retryAfter = min(retryAfter, patience.Transient)
+			giveUp = c.failures >= c.addresses && time.Since(c.failingSince) >= patience.limit(err, c.delivered > 0)
 		}
-		c.lastError, c.gaveUp = err, giveUp
-		if giveUp {
-			c.d.offerMemory()
-		}
+		c.lastError = err
+		c.gaveUp = giveUp
 	})
 	if time.Since(c.loggedAt) >= remindEvery && c.failures > 1 {
 		c.loggedAt = time.Now()
@@ -236,23 +235,7 @@ func (c *courier) failed(err error, pause time.Duration) (_ time.Duration, giveU
 		}
 		log.Str("sink", c.name).Err(err).Msg("cannot deliver; trying again")
 	}
-	if busy, ok := errors.AsType[*sinks.BusyError](err); ok && busy.RetryAfter > pause {
-		if pause = busy.RetryAfter; c.d.opts.Wait {
-			pause = min(pause, transientPatience)
-		}
-	}
-	return pause, giveUp
-}
-
-// patience is short for a sink that never took a connection, and long for one that is restarting.
-func (c *courier) patience(err error) time.Duration {
-	switch {
-	case errors.Is(err, sinks.ErrConfig):
-		return configPatience
-	case errors.Is(err, sinks.ErrUnreachable) && (c.delivered == 0 || !c.d.opts.Wait):
-		return unreachablePatience
-	}
-	return transientPatience
+	return max(pause, retryAfter), giveUp
 }
 
 // waiting reports whether events in memory are owed to this sink, which it cannot claim while they are being stored.

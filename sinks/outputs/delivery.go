@@ -24,8 +24,7 @@ const (
 	// linger is the longest that an event waits for others to share its batch.
 	linger     = 50 * time.Millisecond
 	batchBytes = 256 << 10
-	// With Wait, Append blocks at waitBytes in memory. Without, each rank may fill rankBytes more than the one below.
-	waitBytes = 2 << 20
+	// rankBytes is how much more memory each rank may fill than the one below.
 	rankBytes = 16 << 20
 	// storeGrace is the time that the spool gets to open, and to take the last events even if Close has none left.
 	storeGrace = 500 * time.Millisecond
@@ -47,10 +46,11 @@ type Delivery struct {
 	stored    storage
 	losses    losses
 	closing   bool
+	// patience is nil for as long as no sink may be given up.
+	patience *Patience
 }
 
 // Open starts delivery to the configured sinks, and connects to none before there is something to send.
-// Without Wait, a spool that cannot be opened is logged and tried again, unless a newer release wrote it.
 func Open(cfg Config, opts Options) (*Delivery, error) {
 	routes := cfg.routes(opts)
 	if len(routes) == 0 {
@@ -67,12 +67,6 @@ func Open(cfg Config, opts Options) (*Delivery, error) {
 			queues = append(queues, c.queue)
 		}
 	}
-	if opts.Wait && cfg.File.Path != "" {
-		// A bad path should fail before the work, and no events should still give a file.
-		if err := d.couriers[0].sink.Send(context.Background(), nil); err != nil {
-			return nil, err
-		}
-	}
 	if opts.StateDir != "" {
 		var err error
 		d.spool, err = spool.New(spool.Config{Dir: filepath.Join(opts.StateDir, "spool"), Limit: cfg.SpoolLimit, Queues: queues, OnLoss: d.lost})
@@ -80,7 +74,11 @@ func Open(cfg Config, opts Options) (*Delivery, error) {
 			return nil, err
 		}
 	}
-	if err := d.start(); err != nil {
+	start := d.startDespiteFaults
+	if opts.Policy.FailEarly {
+		start = d.startOrFail
+	}
+	if err := start(); err != nil {
 		d.shutDown()
 		return nil, err
 	}
@@ -91,53 +89,69 @@ func Open(cfg Config, opts Options) (*Delivery, error) {
 func Lines(w io.Writer, opts Options) *Delivery {
 	opts.StateDir = ""
 	d := newDelivery(opts)
-	// Neither step can fail without settings or a spool.
+	// A stream has no settings that could be wrong.
 	_ = d.addCourier(route{name: "stdout", open: func() (target, error) { return file.NewStream(w, sinks.Flat), nil }}, "").connect()
-	_ = d.start()
+	d.start()
 	return d
 }
 
 func newDelivery(opts Options) *Delivery {
-	d := &Delivery{opts: opts, toStore: newSignal(), losses: newLosses()}
-	d.changed.L, d.firstLost = &d.mu, math.MaxUint64
+	d := &Delivery{opts: opts, toStore: newSignal(), losses: newLosses(), patience: opts.Policy.Patience, stop: func() {}}
+	d.changed.L = &d.mu
+	d.firstLost = math.MaxUint64
 	d.lingering = time.AfterFunc(math.MaxInt64, func() { d.update(d.seal) })
 	return d
 }
 
-func (d *Delivery) start() error {
+func (d *Delivery) start() {
 	ctx, stop := context.WithCancel(context.Background())
 	d.stop = stop
 	for _, c := range d.couriers {
 		d.running.Go(func() { c.run(ctx) })
 	}
-	if d.spool == nil {
-		return nil
+	if d.spool != nil {
+		d.running.Go(func() { d.store(ctx) })
 	}
-	d.running.Go(func() { d.store(ctx) })
-	opening := ctx
-	if !d.opts.Wait {
-		var cancel context.CancelFunc
-		opening, cancel = context.WithTimeout(ctx, storeGrace)
-		defer cancel()
+}
+
+// startOrFail finds a bad path before the work begins, and leaves an output file even if no event follows.
+func (d *Delivery) startOrFail() error {
+	for _, c := range d.couriers {
+		if output, isFile := c.sink.(*file.Sink); isFile {
+			if err := output.Send(context.Background(), nil); err != nil {
+				return err
+			}
+		}
 	}
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	d.await(opening, func() bool { return d.stored.tidied })
-	if d.opts.Wait || errors.Is(d.stored.err, spool.ErrNewer) {
-		return d.stored.err
+	d.start()
+	return d.awaitSpool(context.Background())
+}
+
+// startDespiteFaults fails only on a spool that a newer release wrote, since any other fault may mend.
+func (d *Delivery) startDespiteFaults() error {
+	d.start()
+	ctx, cancel := context.WithTimeout(context.Background(), storeGrace)
+	defer cancel()
+	if err := d.awaitSpool(ctx); errors.Is(err, spool.ErrNewer) {
+		return err
 	}
 	return nil
 }
 
-// Append encodes the event at once and keeps nothing of it. It blocks only with Wait.
+// awaitSpool returns the result of the first attempt to open the spool.
+func (d *Delivery) awaitSpool(ctx context.Context) error {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.await(ctx, func() bool { return d.spool == nil || d.stored.tidied })
+	return d.stored.err
+}
+
+// Append encodes the event at once and keeps nothing of it. It never blocks, so it discards the event when memory is full.
 func (d *Delivery) Append(e *emitter.Event) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	for d.opts.Wait && d.size > waitBytes && !d.closing {
-		d.changed.Wait()
-	}
 	rank := spool.RankOf(e)
-	if !d.opts.Wait && d.size > rankBytes*int(rank+1) {
+	if d.size > rankBytes*int(rank+1) {
 		if e.Type == emitter.Drift {
 			d.firstLost = min(d.firstLost, d.appended)
 		}
@@ -160,7 +174,8 @@ func (d *Delivery) keep(e *emitter.Event, rank spool.Rank) {
 	}
 	b := d.openFor(owed)
 	d.appended++
-	if b.Add(e, rank); b.Size() >= batchBytes {
+	b.Add(e, rank)
+	if b.Size() >= batchBytes {
 		d.seal()
 	}
 }
@@ -178,17 +193,11 @@ func (d *Delivery) seal() {
 // fromMemory reports whether couriers must take batches from memory.
 func (d *Delivery) fromMemory() bool { return d.spool == nil || d.stored.err != nil }
 
-// offerMemory calls the couriers to what cannot be stored. With Wait, what a dead sink is owed must not block the others.
+// offerMemory calls the couriers to what cannot be stored.
 func (d *Delivery) offerMemory() {
-	if !d.fromMemory() {
-		return
+	if d.fromMemory() {
+		d.wakeCouriers()
 	}
-	for _, c := range d.couriers {
-		if c.gaveUp && d.opts.Wait {
-			c.abandoned += d.abandon(c.bit)
-		}
-	}
-	d.wakeCouriers()
 }
 
 func (d *Delivery) wakeCouriers() {
@@ -213,13 +222,16 @@ func (d *Delivery) await(ctx context.Context, done func() bool) {
 	}
 }
 
-// Close sends what it can until ctx ends, and stores the rest. Without Wait, findings go first.
+// Close sends what it can until ctx ends, and stores the rest. Findings go first, unless the policy keeps the order.
 // Its error says what remains for which sink, and why.
 func (d *Delivery) Close(ctx context.Context) error {
 	grace, cancel := context.WithTimeout(context.Background(), storeGrace)
 	defer cancel()
 	d.mu.Lock()
 	d.closing = true
+	if d.patience == nil {
+		d.patience = exitPatience()
+	}
 	for _, c := range d.couriers {
 		c.retry.send()
 	}

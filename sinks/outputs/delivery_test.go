@@ -197,22 +197,22 @@ func TestASpoolFullOfADeadSinksFindingsCostsAnotherSinkNothing(t *testing.T) {
 	wantIDs(t, s.received(), 0, count)
 }
 
-func TestWaitLosesNothingToAFullSpoolOrASlowSink(t *testing.T) {
+func TestARecordingLosesNothingToAFullSpoolOrASlowSink(t *testing.T) {
 	t.Parallel()
 	const count = 12000
 	s := hecSubject(t)
 	s.cfg.SpoolLimit = minSpoolLimit
 	var requests atomic.Int32
 	s.misbehave(sinktest.Slow, func() bool { return requests.Add(1) < 4 })
-	d := open(t, s.cfg, Options{StateDir: t.TempDir(), Wait: true})
-	appendMixed(d, 0, count)
+	d := open(t, s.cfg, Options{StateDir: t.TempDir(), Policy: RecordingPolicy()})
+	appendMixed(d.Blocking(), 0, count)
 	must.Succeed(t, d.Close(t.Context()))
 	if ids := numbers(s.received()); len(ids) != count || len(d.Stats().Discards) != 0 {
 		t.Errorf("%d events arrived, with the discards %v", len(ids), d.Stats().Discards)
 	}
 }
 
-func TestWaitGivesUpADeadSinkAndShowsNoSecret(t *testing.T) {
+func TestARecordingGivesUpADeadSinkAndShowsNoSecret(t *testing.T) {
 	t.Parallel()
 	const secret = "s3cret-value"
 	wrongToken, unreachable := hecSubject(t).cfg, DefaultConfig()
@@ -229,8 +229,8 @@ func TestWaitGivesUpADeadSinkAndShowsNoSecret(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			var written bytes.Buffer
-			d := open(t, c.cfg, Options{StateDir: c.state, Wait: true, Log: zerolog.New(zerolog.SyncWriter(&written))})
-			appendMixed(d, 0, 5000)
+			d := open(t, c.cfg, Options{StateDir: c.state, Policy: RecordingPolicy(), Log: zerolog.New(zerolog.SyncWriter(&written))})
+			appendMixed(d.Blocking(), 0, 5000)
 			err := d.Close(context.Background())
 			wantError(t, err, c.want...)
 			if kept := c.state != ""; (d.Err() == nil) != kept || (d.Durable() == 5000) != kept {
@@ -260,8 +260,8 @@ func TestARefusalWithoutAStateDirectoryIsAnError(t *testing.T) {
 	s, e := hecSubject(t), sinktest.Event(77)
 	s.poison(e)
 	var log bytes.Buffer
-	d := open(t, s.cfg, Options{Wait: true, Log: zerolog.New(zerolog.SyncWriter(&log))})
-	d.Append(e)
+	d := open(t, s.cfg, Options{Policy: RecordingPolicy(), Log: zerolog.New(zerolog.SyncWriter(&log))})
+	d.Blocking().Append(e)
 	wantError(t, d.Close(t.Context()), "1 event set aside and not kept", "Invalid data format")
 	wantLoss(t, s.received(), "refused", "coverage", 1)
 	if !strings.Contains(log.String(), e.Pin) {
@@ -334,7 +334,7 @@ func TestANewerSpoolIsRefused(t *testing.T) {
 	t.Parallel()
 	opts := leave(t, 1)
 	execute(t, opts, "PRAGMA user_version = 2")
-	opts.Wait = true
+	opts.Policy = RecordingPolicy()
 	if _, err := Open(deadHEC(t), opts); !errors.Is(err, spool.ErrNewer) {
 		t.Errorf("Open returned %v", err)
 	}
@@ -396,12 +396,47 @@ func TestFullMemoryGivesUpRoutineEventsFirst(t *testing.T) {
 	wantLoss(t, events, "memory_full", "coverage", count+1-len(numbers(events)))
 }
 
+func TestBlockingLosesNothingOfAListingLargerThanMemory(t *testing.T) {
+	t.Parallel()
+	r, w := io.Pipe()
+	d := Lines(w, Options{Policy: RecordingPolicy()})
+	const count = 4
+	go func() {
+		for n := range count {
+			large := sinktest.Event(n)
+			large.Text = strings.Repeat("x", rankBytes)
+			d.Blocking().Append(large)
+		}
+		w.CloseWithError(d.Close(t.Context()))
+	}()
+	out, err := io.ReadAll(r)
+	must.Succeed(t, err)
+	wantIDs(t, sinktest.ParseLines(t, out), 0, count)
+}
+
+func TestOnlyFailEarlyRefusesABadPath(t *testing.T) {
+	t.Parallel()
+	obstacle := filepath.Join(t.TempDir(), "obstacle")
+	must.Succeed(t, os.WriteFile(obstacle, nil, 0o600))
+	for name, c := range map[string]struct{ output, state string }{
+		"output": {filepath.Join(obstacle, "events"), t.TempDir()},
+		"spool":  {filepath.Join(t.TempDir(), "events"), obstacle},
+	} {
+		cfg := DefaultConfig()
+		cfg.File.Path = c.output
+		if _, err := Open(cfg, Options{StateDir: c.state, Policy: Policy{FailEarly: true}}); err == nil {
+			t.Errorf("Open took a bad path for the %s", name)
+		}
+		must.Succeed(t, exit(open(t, cfg, Options{StateDir: c.state})))
+	}
+}
+
 func TestLinesFailsOnAClosedPipe(t *testing.T) {
 	t.Parallel()
 	r, w := io.Pipe()
 	r.CloseWithError(syscall.EPIPE)
-	d := Lines(w, Options{Wait: true})
-	appendMixed(d, 0, 3)
+	d := Lines(w, Options{Policy: RecordingPolicy()})
+	appendMixed(d.Blocking(), 0, 3)
 	wantError(t, d.Close(t.Context()), "3 events not delivered", "broken pipe")
 }
 

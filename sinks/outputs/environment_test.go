@@ -9,7 +9,7 @@ import (
 )
 
 // appendAlternating appends pages numbered from start to end, each after an event of the environment, numbered 1000 higher.
-func appendAlternating(d *Delivery, environment string, start, end int) {
+func appendAlternating(d appender, environment string, start, end int) {
 	for n := start; n < end; n++ {
 		e := sinktest.Event(1000 + n)
 		e.Environment = environment
@@ -57,14 +57,14 @@ func TestARefusedIndexHoldsUpNoOther(t *testing.T) {
 	}
 }
 
-func TestWaitGivesUpOnlyTheRefusedIndex(t *testing.T) {
+func TestARecordingGivesUpOnlyTheRefusedIndex(t *testing.T) {
 	t.Parallel()
 	r, cfg := sinktest.NewReceiver(t), deadHEC(t)
 	cfg.HEC.URLs = []string{r.URL}
 	r.Bar("mcp_dev")
-	d := open(t, cfg, Options{Wait: true})
+	d := open(t, cfg, Options{Policy: RecordingPolicy()})
 	for range 10 {
-		appendAlternating(d, emitter.Dev, 0, 500)
+		appendAlternating(d.Blocking(), emitter.Dev, 0, 500)
 	}
 	must.Succeed(t, d.Err())
 	wantError(t, d.Close(t.Context()), "5000 events not delivered and not kept", `create the index "mcp_dev"`)

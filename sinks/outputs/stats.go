@@ -121,7 +121,7 @@ func (d *Delivery) remainder() error {
 		report(d.owed(c.bit)+c.abandoned, "not delivered and not kept", why)
 		if path := c.deadLetterPath(); path == "" {
 			report(c.refused, "set aside and not kept", c.lastRefusal)
-		} else if d.opts.Wait {
+		} else if d.opts.Policy.FailOnRefusal {
 			report(c.refused, "set aside in "+path, c.lastRefusal)
 		}
 	}

@@ -92,18 +92,11 @@ func (d *Delivery) write() (wrote bool, err error) {
 	if len(claims) == 0 {
 		return false, nil
 	}
-	last, err := d.spool.Append(entries, !d.opts.Wait)
-	// While every sink is taking events, a full disk need cost none.
-	for stuck && !d.opts.Wait && errors.Is(err, spool.ErrDiskFull) {
-		if shed, _ := d.spool.Shed(); !shed {
-			break
-		}
-		last, err = d.spool.Append(entries, true)
-	}
-	if err == nil && !d.opts.Wait {
-		if err := d.spool.Trim(d.passing()); err != nil {
-			d.losses.log(d.opts.Log).Err(err).Msg("cannot bring the spool under its limit")
-		}
+	var last int64
+	if d.opts.Policy.KeepSpooled {
+		last, err = d.spool.Append(entries, false)
+	} else {
+		last, err = d.appendEvicting(entries, stuck)
 	}
 	d.update(func() {
 		if err == nil {
@@ -116,6 +109,25 @@ func (d *Delivery) write() (wrote bool, err error) {
 		d.wakeCouriers()
 	})
 	return true, err
+}
+
+// appendEvicting discards old events when the spool or its disk is full.
+func (d *Delivery) appendEvicting(entries []spool.Entry, stuck bool) (last int64, err error) {
+	last, err = d.spool.Append(entries, true)
+	// While every sink is taking events, a full disk need cost none.
+	for stuck && errors.Is(err, spool.ErrDiskFull) {
+		if shed, _ := d.spool.Shed(); !shed {
+			break
+		}
+		last, err = d.spool.Append(entries, true)
+	}
+	if err != nil {
+		return last, err
+	}
+	if err := d.spool.Trim(d.passing()); err != nil {
+		d.losses.log(d.opts.Log).Err(err).Msg("cannot bring the spool under its limit")
+	}
+	return last, nil
 }
 
 // claimForSpool also reports whether some sink is failing.

@@ -103,7 +103,7 @@ func TestKillsLoseNoSpooledEvent(t *testing.T) {
 	}
 	wg.Wait()
 	receiver.Misbehave(func() sinktest.Fault { return sinktest.None })
-	must.Succeed(t, open(t, toHEC(receiver.URL), outputs.Options{StateDir: state, Wait: true}).Close(t.Context()))
+	must.Succeed(t, open(t, toHEC(receiver.URL), outputs.Options{StateDir: state, Policy: outputs.RecordingPolicy()}).Close(t.Context()))
 
 	arrived, received := map[int]bool{}, receiver.Events()
 	for _, e := range received {

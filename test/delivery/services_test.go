@@ -31,7 +31,7 @@ func open(t testing.TB, cfg outputs.Config, opts outputs.Options) *outputs.Deliv
 
 func send(t *testing.T, cfg outputs.Config, events ...*emitter.Event) error {
 	t.Helper()
-	d := open(t, cfg, outputs.Options{Wait: true})
+	d := open(t, cfg, outputs.Options{Policy: outputs.RecordingPolicy()}).Blocking()
 	for _, e := range events {
 		d.Append(e)
 	}

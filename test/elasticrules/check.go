@@ -100,10 +100,10 @@ func (c cluster) events() []emitter.Event {
 func (c cluster) deliver(events []emitter.Event) {
 	cfg := outputs.DefaultConfig()
 	cfg.Elastic.URLs = []string{c.url}
-	delivery, err := outputs.Open(cfg, outputs.Options{Wait: true})
+	delivery, err := outputs.Open(cfg, outputs.Options{Policy: outputs.RecordingPolicy()})
 	must.Succeed(c, err)
 	for i := range events {
-		delivery.Append(&events[i])
+		delivery.Blocking().Append(&events[i])
 	}
 	must.Succeed(c, delivery.Close(c.Context()))
 }
