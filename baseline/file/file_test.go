@@ -84,6 +84,8 @@ func TestVersionOneStaysReadableHoweverItIsSaved(t *testing.T) {
 	for name, variant := range map[string]string{
 		"as written": text, "CRLF and BOM": "\ufeff" + strings.ReplaceAll(text, "\n", "\r\n"), "UTF-16": wide,
 		"letter case": strings.ReplaceAll(text, `"approved"`, `"Approved"`),
+		"space for T": strings.ReplaceAll(text, "-01T00:", "-01 00:"),
+		"lower case":  strings.NewReplacer("-01T00:", "-01t00:", `Z"`, `z"`).Replace(text),
 		"time zone":   strings.ReplaceAll(text, "T00:01:00.123456Z", "T02:01:00.123456+02:00"),
 	} {
 		t.Run(name, func(t *testing.T) { reads(t, variant, sample()) })
@@ -99,9 +101,17 @@ func TestOrderAndRepeatsLeaveNoTrace(t *testing.T) {
 		r.Sightings, r.Decisions = append(r.Sightings, later), slices.Repeat(r.Decisions, 2)
 		rng.Shuffle(len(r.Sightings), func(i, j int) { r.Sightings[i], r.Sightings[j] = r.Sightings[j], r.Sightings[i] })
 		rng.Shuffle(len(r.Decisions), func(i, j int) { r.Decisions[i], r.Decisions[j] = r.Decisions[j], r.Decisions[i] })
-		if d := cmp.Diff(frozen(t), written(t, r)); d != "" {
+		if d := cmp.Diff(written(t, sample()), written(t, r)); d != "" {
 			t.Fatal(d)
 		}
+	}
+}
+
+func TestVersionOneIsWrittenAsBeforeApartFromItsLayout(t *testing.T) {
+	want := strings.Join(strings.Fields(frozen(t)), "")
+	got := strings.Join(strings.Fields(written(t, sample())), "")
+	if d := cmp.Diff(want, got); d != "" {
+		t.Error(d)
 	}
 }
 

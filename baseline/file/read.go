@@ -9,6 +9,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -16,6 +17,7 @@ import (
 	"golang.org/x/text/transform"
 
 	"mcptap/baseline"
+	"mcptap/baseline/rfc3339"
 )
 
 const maxBytes = 1 << 30
@@ -47,7 +49,8 @@ func Read(r io.Reader) (baseline.Records, error) {
 		header
 		Entries []placed `json:"definitions"`
 	}
-	if err := json.Unmarshal(data, &file, json.RejectUnknownMembers(true)); err != nil {
+	err = json.Unmarshal(data, &file, json.RejectUnknownMembers(true), json.WithUnmarshalers(json.UnmarshalFromFunc(readTime)))
+	if err != nil {
 		return baseline.Records{}, locate(data, err)
 	}
 	records := baseline.Records{Texts: map[string]string{}}
@@ -89,6 +92,16 @@ type placed struct {
 func (p *placed) UnmarshalJSONFrom(dec *jsontext.Decoder) error {
 	p.after = dec.InputOffset()
 	return json.UnmarshalDecode(dec, &p.entry)
+}
+
+func readTime(dec *jsontext.Decoder, t *time.Time) error {
+	var text string
+	err := json.UnmarshalDecode(dec, &text)
+	if err != nil {
+		return err
+	}
+	*t, err = rfc3339.Parse(text)
+	return err
 }
 
 // locate words a decoder's error for the person who edits the file.

@@ -16,7 +16,7 @@ import (
 // Write writes records by server, tool and age, to the same bytes in whatever order they are given.
 func Write(w io.Writer, records baseline.Records) error {
 	out := bufio.NewWriter(w)
-	fmt.Fprintf(out, "{\n  \"format\": %q,\n  \"format_version\": %d,\n  \"hash_recipe\": %d,\n  \"definitions\": ", formatName, formatVersion, baseline.Recipe)
+	fmt.Fprintf(out, "{\n\t\"format\": %q,\n\t\"format_version\": %d,\n\t\"hash_recipe\": %d,\n\t\"definitions\": ", formatName, formatVersion, baseline.Recipe)
 	entries := group(records)
 	err := pretty.WriteArray(out, len(entries), func(i int) any { return entries[i].with(records.Texts[entries[i].Pin]) }, 1)
 	fmt.Fprint(out, "\n}\n")

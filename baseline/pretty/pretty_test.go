@@ -23,11 +23,22 @@ func FuzzLayoutKeepsTheValueAndHidesNothing(f *testing.F) {
 		if err := pretty.WriteArray(&out, 1, func(int) any { return jsontext.Value(text) }, 0); err != nil {
 			t.Fatal(err)
 		}
-		if bytes.ContainsFunc(out.Bytes(), func(r rune) bool { return r != '\n' && diff.Hidden(r) }) || out.Len() > 50*len(text) {
+		if bytes.ContainsFunc(out.Bytes(), func(r rune) bool { return r != '\n' && r != '\t' && diff.Hidden(r) }) || out.Len() > 50*len(text) {
 			t.Errorf("a hidden character, or too much margin: %q", &out)
 		}
 		if got := jsontext.Value(out.Bytes()); got.Canonicalize() != nil || !bytes.Equal(got, want) {
 			t.Errorf("got %s, want %s", got, want)
 		}
 	})
+}
+
+func TestEachMemberHasALineUnlessItsValueNestsTooDeep(t *testing.T) {
+	deep := strings.Repeat("[", 5000) + `"\u200b"` + strings.Repeat("]", 5000)
+	values := []jsontext.Value{[]byte("{\"a\":[1],\"b\":\"é\u200b\"}"), []byte(deep)}
+	var out strings.Builder
+	err := pretty.WriteArray(&out, len(values), func(i int) any { return values[i] }, 0)
+	want := "[\n\t{\n\t\t\"a\": [\n\t\t\t1\n\t\t],\n\t\t\"b\": \"é\\u200b\"\n\t},\n\t" + deep + "\n]"
+	if err != nil || out.String() != want {
+		t.Errorf("got %.200q and error %v", &out, err)
+	}
 }
