@@ -10,7 +10,11 @@ import (
 	"strings"
 	"time"
 
+	"golang.org/x/text/unicode/norm"
+
 	"mcptap/baseline"
+	"mcptap/baseline/diff"
+	"mcptap/baseline/rfc3339"
 )
 
 // Rule sets what the operator knows of the servers that it matches.
@@ -35,10 +39,12 @@ type Rule struct {
 type Date struct{ time.Time }
 
 // UnmarshalText reads either form.
-func (d *Date) UnmarshalText(text []byte) (err error) {
-	if d.Time, err = time.Parse(time.DateOnly, string(text)); err != nil {
-		d.Time, err = time.Parse(time.RFC3339, string(text))
+func (d *Date) UnmarshalText(text []byte) error {
+	parsed, err := time.Parse(time.DateOnly, string(text))
+	if err != nil {
+		parsed, err = rfc3339.Parse(string(text))
 	}
+	d.Time = parsed
 	return err
 }
 
@@ -48,14 +54,18 @@ type Rules struct {
 	globs []*regexp.Regexp
 }
 
-// Compile checks the rules and prepares them for matching.
+// Compile checks the rules and prepares them for matching, with their names in Unicode's NFC.
 func Compile(rules []Rule) (*Rules, error) {
-	compiled := &Rules{rules: rules}
-	for i := range rules {
-		if err := rules[i].Validate(); err != nil {
+	compiled := &Rules{}
+	for i, rule := range rules {
+		err := rule.Validate()
+		if err != nil {
 			return nil, fmt.Errorf("server rule %d: %w", i+1, err)
 		}
-		glob := strings.NewReplacer(`\*`, ".*", `\?`, ".").Replace(regexp.QuoteMeta(rules[i].Match))
+		rule.Match = norm.NFC.String(rule.Match)
+		rule.Name = norm.NFC.String(rule.Name)
+		glob := strings.NewReplacer(`\*`, ".*", `\?`, ".").Replace(regexp.QuoteMeta(rule.Match))
+		compiled.rules = append(compiled.rules, rule)
 		compiled.globs = append(compiled.globs, regexp.MustCompile("(?is)^"+glob+"$"))
 	}
 	return compiled, nil
@@ -76,6 +86,24 @@ func (r *Rule) Validate() error {
 			return fmt.Errorf("deny takes version_drift, unversioned_drift, silent_drift and rejected, not %q; for new tools, set deny_new", verdict)
 		}
 	}
+	_, err := diff.NewMatcher(r.Volatile)
+	if err != nil {
+		return fmt.Errorf("volatile: %w", err)
+	}
+	return CheckDeployVersion("deploy_version", r.DeployVersion)
+}
+
+// variable matches the start of ${VAR}, $VAR, $(VAR) and {{ VAR }}, and the whole of %VAR%.
+var variable = regexp.MustCompile(`\$[\w{(]|\{\{|%[A-Za-z_]\w*%`)
+
+// HasVariable reports whether text holds a variable that a shell or a template should have expanded.
+func HasVariable(text string) bool { return variable.MatchString(text) }
+
+// CheckDeployVersion refuses an unexpanded variable, which would stay the same through every deploy.
+func CheckDeployVersion(key, version string) error {
+	if HasVariable(version) {
+		return fmt.Errorf("%s %q holds a variable that was not expanded; give the version itself", key, version)
+	}
 	return nil
 }
 
@@ -83,7 +111,8 @@ func (r *Rule) Validate() error {
 func (r *Rules) For(now time.Time, names ...string) Rule {
 	var merged Rule
 	for i, glob := range r.globs {
-		if slices.ContainsFunc(names, glob.MatchString) {
+		matches := func(name string) bool { return glob.MatchString(norm.NFC.String(name)) }
+		if slices.ContainsFunc(names, matches) {
 			merged.inherit(&r.rules[i], now)
 		}
 	}
@@ -92,6 +121,7 @@ func (r *Rules) For(now time.Time, names ...string) Rule {
 
 // Named merges the rules for an mcp_server whose name on the wire is not known: those that match it, and those that gave it.
 func (r *Rules) Named(now time.Time, name string) Rule {
+	name = norm.NFC.String(name)
 	var merged Rule
 	for i, glob := range r.globs {
 		if r.rules[i].Name == name || glob.MatchString(name) {
