@@ -18,6 +18,7 @@ import (
 	"mcptap/baseline/report"
 	"mcptap/baseline/review"
 	"mcptap/baseline/store"
+	"mcptap/internal/config"
 )
 
 func (a *app) reportCommand() *cobra.Command {
@@ -92,6 +93,10 @@ func (a *app) readBaseline(path string) (baseline.Records, error) {
 	if path == "-" {
 		return file.Read(a.stdin)
 	}
+	path, err := config.ExpandPath(path)
+	if err != nil {
+		return baseline.Records{}, err
+	}
 	return file.Load(path)
 }
 
@@ -99,6 +104,10 @@ func (a *app) readBaseline(path string) (baseline.Records, error) {
 func (a *app) writeFile(path string, write func(io.Writer) error) error {
 	if path == "" || path == "-" {
 		return write(a.stdout)
+	}
+	path, err := config.ExpandPath(path)
+	if err != nil {
+		return err
 	}
 	if target, err := filepath.EvalSymlinks(path); err == nil {
 		path = target

@@ -7,7 +7,6 @@ import (
 	"io/fs"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"sync"
 	"time"
 
@@ -33,7 +32,7 @@ func (a *app) wrapCommand() *cobra.Command {
 		Use:     "wrap --server-name NAME -- COMMAND [ARG...]",
 		Short:   "Run a stdio server, and watch what it tells its client",
 		Example: "  mcptap wrap --server-name files -- npx -y @modelcontextprotocol/server-filesystem ~/notes",
-		// The command loads its configuration itself, since no fault in that may stop the server.
+		// The command loads its configuration itself, since a bad setting must not stop a server that is only observed.
 		PersistentPreRunE: func(*cobra.Command, []string) error { return nil },
 		RunE:              func(cmd *cobra.Command, args []string) error { return a.wrap(cmd.Context(), args) },
 	}
@@ -45,16 +44,14 @@ func (a *app) wrapCommand() *cobra.Command {
 }
 
 func (a *app) wrap(ctx context.Context, args []string) error {
-	dir, fault, err := a.loadForWrap()
-	enforcing := a.cfg.Inline.Enforce
-	switch {
-	case len(args) == 0:
+	if len(args) == 0 {
 		return errors.New("give the server's command after --")
-	case a.cfg.Pipeline.ServerName == "":
-		return errors.New("give --server-name: it names the baseline, and the command cannot, since it may hold secrets")
-	case err != nil:
+	}
+	setup, err := a.loadForWrap()
+	if err != nil {
 		return err
 	}
+	enforcing := a.cfg.Inline.Enforce
 	relay := sensor.NewRelay(a.cfg.Config, a.log)
 	guard := enforce.NewGuard(a.cfg.Decode, relay)
 	filter := wrap.Observe(relay, a.cfg.Pipeline.ServerName)
@@ -79,11 +76,11 @@ func (a *app) wrap(ctx context.Context, args []string) error {
 	go func() {
 		defer close(closed)
 		s, err := sensor.Open(a.cfg.Config, sensor.Options{
-			Mode: sensor.Inline, StateDir: dir, Relay: relay, Log: a.log, Guest: &sensor.Guest{Hurry: hurry, Fault: fault},
+			Mode: sensor.Inline, StateDir: setup.stateDir, Relay: relay, Log: a.log, Guest: &sensor.Guest{Hurry: hurry, Fault: setup.fault},
 			Deployed: sync.OnceValue(func() string { return npm.Version(args) }),
 		})
 		if err != nil {
-			fault(err)
+			setup.fault(err)
 			return
 		}
 		if enforcing {
@@ -105,65 +102,4 @@ func (a *app) wrap(ctx context.Context, args []string) error {
 	case <-time.After(wrapExitTime):
 	}
 	return exitStatus(status)
-}
-
-// loadForWrap leaves a configuration that works, and a log in the state directory. Only enforcement refuses to go on with less.
-func (a *app) loadForWrap() (dir string, fault func(error), err error) {
-	var unloaded error
-	a.cfg, unloaded = a.loader.Load()
-	enforcing := a.cfg.Inline.Enforce
-	dir, homeless := a.cfg.StateDir()
-	logFile, events := filepath.Join(dir, "wrap.log"), filepath.Join(dir, "events.jsonl")
-	if homeless != nil {
-		dir, logFile, events = "", os.DevNull, os.DevNull
-	}
-	a.log = a.logger(wrap.Log(logFile)).With().Str("mcp_server", a.cfg.Pipeline.ServerName).Logger()
-	var once sync.Once
-	fault = func(err error) {
-		a.log.Error().Err(err).Msg("going on without a part that does not work")
-		once.Do(func() { fmt.Fprintf(a.stderr, "mcptap: going on without a part that does not work: %v\n", err) })
-	}
-
-	defaults := sensor.DefaultConfig()
-	if unloaded != nil {
-		unsendable := a.cfg.Outputs.Validate()
-		if unsendable != nil {
-			a.cfg.Outputs = defaults.Outputs
-		}
-		// A sink's fault is the one that enforcement can do without.
-		if enforcing && (unsendable == nil || unsendable.Error() != unloaded.Error()) {
-			return "", nil, unloaded
-		}
-		if a.cfg.Decode.Validate() != nil {
-			a.cfg.Decode = defaults.Decode
-		}
-		if p := &a.cfg.Pipeline; p.Validate() != nil {
-			p.MaxTools, p.MaxDefinitions, p.ServerPort, p.Servers = defaults.Pipeline.MaxTools, defaults.Pipeline.MaxDefinitions, 0, nil
-		}
-	}
-	if homeless != nil && enforcing {
-		return "", nil, homeless
-	}
-	var misplaced error
-	if a.isStdout(a.cfg.Outputs.File.Path) {
-		a.cfg.Outputs.File.Path, misplaced = events, fmt.Errorf("--output is the server's standard output, so events go to %s", events)
-	}
-	if err := errors.Join(unloaded, homeless, misplaced); err != nil {
-		fault(err)
-	}
-	if !a.cfg.Outputs.Any() {
-		a.cfg.Outputs.File.Path = events
-	}
-	// A process has no port, and the name is always its own.
-	a.cfg.Pipeline.ServerPort = 0
-	return dir, fault, nil
-}
-
-func (a *app) isStdout(path string) bool {
-	named, err := os.Stat(path)
-	if stdout, isFile := a.stdout.(*os.File); isFile && err == nil && named.Mode()&fs.ModeDevice == 0 {
-		own, err := stdout.Stat()
-		return err == nil && os.SameFile(named, own)
-	}
-	return path == "-" || path == "/dev/stdout"
 }

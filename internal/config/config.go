@@ -12,6 +12,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"mcptap/baseline"
+	"mcptap/baseline/policy"
 	"mcptap/internal/admin"
 	"mcptap/internal/capture/source"
 	"mcptap/internal/inline/proxy"
@@ -21,7 +22,7 @@ import (
 
 // Config is the whole configuration, with one section for each package that has settings.
 type Config struct {
-	State    string `key:"state" help:"Directory for the baseline store and the spool"`
+	State    string `key:"state" unit:"path" help:"Directory for the baseline store and the spool"`
 	LogLevel string `key:"log-level" help:"debug, info, warn or error"`
 	Exit     Exit
 	Inline   Inline
@@ -74,6 +75,7 @@ func (c *Config) Validate() error {
 		return fmt.Errorf("fail-on %q is neither review nor page", c.Exit.FailOn)
 	}
 	return errors.Join(
+		policy.CheckDeployVersion("deploy-version", c.Pipeline.DeployVersion),
 		c.Config.Validate(),
 		c.Source.Validate(),
 		c.Admin.Validate(),
@@ -94,7 +96,7 @@ func (c *Config) StateDir() (string, error) {
 
 func userStateDir() (string, error) {
 	if dir := os.Getenv("XDG_STATE_HOME"); dir != "" {
-		return dir, nil
+		return ExpandPath(dir)
 	}
 	if runtime.GOOS == "windows" || runtime.GOOS == "darwin" {
 		return os.UserConfigDir()

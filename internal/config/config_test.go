@@ -65,7 +65,7 @@ func TestAMistakeIsNamedWithItsLine(t *testing.T) {
 	for file, want := range map[string]string{
 		"state: x\nserver_nmae: y\n":                `line 2: unknown key "server_nmae"; the nearest is "server_name"`,
 		"servers:\n- match: a\n  dinamic: true\n":   `line 3: unknown key "dinamic"; the nearest is "dynamic"`,
-		"servers:\n- match: a\n  version: 2\n":      `line 2: version can only be "uninformative"`,
+		"servers:\n- match: a\n  version: 2\n":      `line 3: version can only be "uninformative"`,
 		"servers:\n- owner: a\n":                    "line 2: a rule needs match",
 		"servers:\n- match: https://a/mcp\n":        "line 2: match \"https://a/mcp\" has a scheme",
 		"servers:\n- match: a\n  expires: 3/4/27\n": "line 3: expires takes a date such as",
@@ -73,6 +73,7 @@ func TestAMistakeIsNamedWithItsLine(t *testing.T) {
 		"state: x\nState: y\n":                      "line 2: state is already set on line 1",
 		"max-tools: many\n":                         `line 1: max-tools: "many" is not a whole number`,
 		"hec_token: hunter2\n":                      "line 1: hec-token is a secret: set MCPTAP_HEC_TOKEN",
+		"state: x\nsensor:\u00a0y\ninstance: z\n":   "a no-break space",
 		"just text\n":                               `line 1: expected "key: value"`,
 	} {
 		if _, err := load(t, file); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter2") {

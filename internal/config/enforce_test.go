@@ -1,16 +1,12 @@
 package config_test
 
 import (
-	"os"
-	"path/filepath"
 	"testing"
 
-	"mcptap/internal/config"
+	"golang.org/x/text/encoding/unicode"
 )
 
 func TestNoSlipSwitchesEnforcementOff(t *testing.T) {
-	path := filepath.Join(t.TempDir(), "mcptap.yaml")
-	t.Setenv("MCPTAP_CONFIG", path)
 	for _, c := range []struct {
 		file, variable string
 		on, faulty     bool
@@ -19,17 +15,44 @@ func TestNoSlipSwitchesEnforcementOff(t *testing.T) {
 		{"enforce: true", "off", false, false},
 		{"", "ture", true, true},
 		{"enforce: ture", "", true, true},
+		{"enforce: [true]", "", true, true},
 		{"sensr: a\nEnforce: yes", "", true, true},
-		{"servers: [\r\n\"enforce\": true\r\n", "", true, true},
+		{"enforce: false\nenforce: true", "", true, true},
+		{"sensr: a\n---\nenforce: true", "", true, true},
+		{"enfroce: true", "", true, true},
+		{"enforcement: strict", "", true, true},
+		{"--enforce: true", "", true, true},
+		{"{enforce:true}", "", true, true},
+		{"wrap:\n  enforce: true", "", true, true},
+		{"servers:\n- match: a\n  enforce: true", "", true, true},
+		{"enfroce: false", "", false, true},
 		{"sensr: a\nenforce: false", "", false, true},
-		{"sensr: a\n# enforce: true", "", false, true},
+		{"sensr: a\nenforce:", "", false, true},
+		{"sensr: enforce\n# enforce: true", "", false, true},
 	} {
 		t.Setenv("MCPTAP_ENFORCE", c.variable)
-		if err := os.WriteFile(path, []byte(c.file), 0o600); err != nil {
+		utf16, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(c.file)
+		if err != nil {
 			t.Fatal(err)
 		}
-		if cfg, err := config.NewLoader().Load(); cfg.Inline.Enforce != c.on || (err != nil) != c.faulty {
-			t.Errorf("%+v: enforce is %t, with error %v", c, cfg.Inline.Enforce, err)
+		for _, file := range []string{c.file, utf16} {
+			cfg, faults := loadValid(t, file)
+			if cfg.Inline.Enforce != c.on || (len(faults) > 0) != c.faulty {
+				t.Errorf("%q with variable %q: enforce is %t, with error %v", file, c.variable, cfg.Inline.Enforce, faults.Err())
+			}
 		}
+	}
+}
+
+func TestOnlyAVariableLikeEnforceIsAFaultWhenUnknown(t *testing.T) {
+	t.Setenv("MCPTAP_PORT", "tcp://192.0.2.1:9627")
+	cfg, faults := loadValid(t, "")
+	if cfg.Inline.Enforce || len(faults) > 0 {
+		t.Errorf("enforce is %t, with error %v", cfg.Inline.Enforce, faults.Err())
+	}
+	t.Setenv("MCPTAP_ENFORCED", "true")
+	cfg, faults = loadValid(t, "")
+	if !cfg.Inline.Enforce || len(faults) != 1 {
+		t.Errorf("enforce is %t, with error %v", cfg.Inline.Enforce, faults.Err())
 	}
 }

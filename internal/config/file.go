@@ -5,160 +5,166 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"iter"
 	"os"
-	"reflect"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/agnivade/levenshtein"
 	"go.yaml.in/yaml/v3"
+
+	"mcptap/baseline/policy"
 )
 
-// readFile applies a YAML file, whose keys are the flags' names with hyphens or underscores, in any letter case.
-func readFile(path string, all []setting) error {
+// fileReader applies one YAML file, and collects its faults.
+type fileReader struct {
+	path   string
+	faults Faults
+}
+
+// readFile applies every good setting of a file, whose keys are the flags' names with hyphens or underscores.
+func readFile(path string, all []setting) (Faults, error) {
+	path, err := ExpandPath(path)
+	if err != nil {
+		return nil, err
+	}
 	data, err := os.ReadFile(path)
 	if err != nil {
-		return fmt.Errorf("read the configuration: %w", err)
+		return nil, err
 	}
+	documents, err := parseDocuments(data)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	reader := fileReader{path: path}
+	for _, document := range documents {
+		reader.applyDocument(document, all)
+	}
+	if len(reader.faults) == 0 {
+		return nil, nil
+	}
+	for _, s := range all {
+		if s.onInDoubt && mayTurnOn(&yaml.Node{Content: documents}, s.key) {
+			s.field.SetBool(true)
+		}
+	}
+	return reader.faults, nil
+}
+
+// parseDocuments returns the mapping of each document that is not empty.
+func parseDocuments(data []byte) ([]*yaml.Node, error) {
 	decoder := yaml.NewDecoder(bytes.NewReader(data))
+	var mappings []*yaml.Node
 	for {
 		var document yaml.Node
-		if err = decoder.Decode(&document); errors.Is(err, io.EOF) {
-			return nil
-		}
-		if err == nil {
-			err = apply(document.Content[0], all)
+		err := decoder.Decode(&document)
+		if errors.Is(err, io.EOF) {
+			return mappings, nil
 		}
 		if err != nil {
-			salvage(data, all)
-			return fmt.Errorf("%s: %s", path, strings.TrimPrefix(err.Error(), "yaml: "))
+			return nil, syntaxError(err, data)
 		}
-	}
-}
-
-// salvage finds in a faulty file's text, outside its comments, the switches that are on when in doubt.
-func salvage(data []byte, all []setting) {
-	for _, s := range all {
-		if !s.onInDoubt {
+		root := document.Content[0]
+		if isNull(root) {
 			continue
 		}
-		if found := regexp.MustCompile(`(?im)^[^#\n]*\b` + s.key + `["' \t]*[:=]\W*(\w*)`).FindSubmatch(data); found != nil {
-			// The file's first fault is the one that is reported.
-			_ = s.set(string(found[1]))
+		if root.Kind != yaml.MappingNode {
+			return nil, fmt.Errorf(`line %d: expected "key: value"`, root.Line)
 		}
+		mappings = append(mappings, root)
 	}
 }
 
-func apply(root *yaml.Node, all []setting) error {
-	names := make([]string, len(all))
-	for i, s := range all {
-		names[i] = s.key
+// syntaxError names the likely cause that an editor does not show.
+func syntaxError(err error, data []byte) error {
+	message := strings.TrimPrefix(err.Error(), "yaml: ")
+	if bytes.ContainsAny(data, "\t\u00a0") {
+		message += "; the file has a tab or a no-break space, and YAML needs plain spaces"
 	}
-	return eachKey(root, names, func(i int, value *yaml.Node) error {
-		s := all[i]
-		switch {
-		case s.secret:
-			return fmt.Errorf("line %d: %s is a secret: set %s, or name a file in %s-file", value.Line, s.key, s.variable(), s.key)
-		case s.typeName() == "":
-			return decodeRecords(value, s.field)
-		}
-		return decodeSetting(value, s)
+	return errors.New(message)
+}
+
+// report records a fault at a node. Its name must hold no text from the file.
+func (r *fileReader) report(at *yaml.Node, name string, err error) {
+	r.faults = append(r.faults, Fault{
+		Setting: fmt.Sprintf("%s on line %d", name, at.Line),
+		Err:     fmt.Errorf("%s: line %d: %w", r.path, at.Line, err),
 	})
 }
 
-func decodeSetting(value *yaml.Node, s setting) error {
+func (r *fileReader) applyDocument(mapping *yaml.Node, all []setting) {
+	var keys []string
+	for _, s := range all {
+		keys = append(keys, s.key)
+	}
+	for i, value := range r.values(mapping, keys) {
+		s := all[i]
+		rules, isRules := s.field.Addr().Interface().(*[]policy.Rule)
+		if isRules {
+			*rules = append(*rules, r.readRules(s.key, value)...)
+			continue
+		}
+		err := applyValue(s, value)
+		if err != nil {
+			r.report(value, s.key, err)
+		}
+	}
+}
+
+func applyValue(s setting, value *yaml.Node) error {
+	if s.secret {
+		return fmt.Errorf("%s is a secret: set %s, or name a file in %s-file", s.key, s.variable(), s.key)
+	}
 	text := value.Value
 	if value.Kind != yaml.ScalarNode {
 		var items []string
 		if s.typeName() != "list" || value.Decode(&items) != nil {
-			return fmt.Errorf("line %d: %s takes a %s", value.Line, s.key, s.typeName())
+			return fmt.Errorf("%s takes a %s", s.key, s.typeName())
 		}
 		text = strings.Join(items, ",")
 	}
-	if err := s.set(text); err != nil {
-		return fmt.Errorf("line %d: %s: %w", value.Line, s.key, err)
+	err := s.set(text)
+	if err != nil {
+		return fmt.Errorf("%s: %w", s.key, err)
 	}
 	return nil
 }
 
-// decodeRecords appends to a slice of structs, such as the per-server rules, as strictly as it reads the top level.
-func decodeRecords(list *yaml.Node, slice reflect.Value) error {
-	if list.Kind != yaml.SequenceNode {
-		return fmt.Errorf("line %d: expected a list, with each item behind a dash", list.Line)
-	}
-	var names []string
-	for field := range slice.Type().Elem().Fields() {
-		names = append(names, field.Tag.Get("yaml"))
-	}
-	for _, item := range list.Content {
-		record := reflect.New(slice.Type().Elem())
-		err := eachKey(item, names, func(i int, value *yaml.Node) error {
-			field := record.Elem().Field(i)
-			if field.Kind() == reflect.Slice && value.Kind == yaml.ScalarNode {
-				value = &yaml.Node{Kind: yaml.SequenceNode, Content: []*yaml.Node{value}, Line: value.Line}
+// values yields a mapping's values by the index of their key in keys, and reports each unknown or repeated key.
+func (r *fileReader) values(mapping *yaml.Node, keys []string) iter.Seq2[int, *yaml.Node] {
+	return func(yield func(int, *yaml.Node) bool) {
+		lines := map[int]int{}
+		for pair := range slices.Chunk(mapping.Content, 2) {
+			key := pair[0]
+			i := slices.IndexFunc(keys, func(known string) bool { return fold(known) == fold(key.Value) })
+			if i < 0 {
+				// The key itself is not named, since it may be a pasted secret.
+				meant := nearest(key.Value, keys)
+				r.report(key, "an unknown key (nearest: "+meant+")", fmt.Errorf("unknown key %q; the nearest is %q", key.Value, meant))
+				continue
 			}
-			if value.Decode(field.Addr().Interface()) != nil {
-				return fmt.Errorf("line %d: %s takes %s", value.Line, names[i], example(field))
+			line, repeated := lines[i]
+			if repeated {
+				r.report(key, "a second "+keys[i], fmt.Errorf("%s is already set on line %d", keys[i], line))
+				continue
 			}
-			return nil
-		})
-		if err != nil {
-			return err
-		}
-		if checked, ok := record.Interface().(interface{ Validate() error }); ok {
-			if err := checked.Validate(); err != nil {
-				return fmt.Errorf("line %d: %w", item.Line, err)
+			lines[i] = key.Line
+			value := resolve(pair[1])
+			if !isNull(value) && !yield(i, value) {
+				return
 			}
 		}
-		slice.Set(reflect.Append(slice, record.Elem()))
 	}
-	return nil
 }
 
-func example(field reflect.Value) string {
-	switch field.Kind() {
-	case reflect.Bool:
-		return "true or false"
-	case reflect.Slice:
-		return "a list of text"
-	case reflect.Struct:
-		return "a date such as 2027-03-31"
+func resolve(node *yaml.Node) *yaml.Node {
+	if node.Kind == yaml.AliasNode {
+		return node.Alias
 	}
-	return "text"
+	return node
 }
 
-// eachKey visits the values of a mapping by their index in names, and refuses an unknown or repeated key.
-func eachKey(mapping *yaml.Node, names []string, visit func(int, *yaml.Node) error) error {
-	if mapping.Tag == "!!null" {
-		return nil
-	}
-	if mapping.Kind != yaml.MappingNode {
-		return fmt.Errorf("line %d: expected \"key: value\"", mapping.Line)
-	}
-	lines := map[int]int{}
-	for pair := range slices.Chunk(mapping.Content, 2) {
-		key, value := pair[0], pair[1]
-		i := slices.IndexFunc(names, func(name string) bool { return fold(name) == fold(key.Value) })
-		if i < 0 {
-			return fmt.Errorf("line %d: unknown key %q; the nearest is %q", key.Line, key.Value, nearest(key.Value, names))
-		}
-		if line, repeated := lines[i]; repeated {
-			return fmt.Errorf("line %d: %s is already set on line %d", key.Line, names[i], line)
-		}
-		lines[i] = key.Line
-		if value.Kind == yaml.AliasNode {
-			value = value.Alias
-		}
-		if value.Tag == "!!null" {
-			continue
-		}
-		if err := visit(i, value); err != nil {
-			return err
-		}
-	}
-	return nil
-}
+func isNull(node *yaml.Node) bool { return node.Tag == "!!null" }
 
 func fold(key string) string { return strings.ReplaceAll(strings.ToLower(key), "_", "-") }
 

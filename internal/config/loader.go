@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -57,42 +58,69 @@ type flagValue struct {
 func (f flagValue) String() string { return f.text() }
 func (f flagValue) Type() string   { return f.typeName() }
 
-// Set tries the value on a throwaway Config, so that a bad one is refused along with the flag's name.
+// Set only keeps the text, so that a bad value is a fault like one in a variable or the file.
 func (f flagValue) Set(text string) error {
-	if earlier, repeated := f.typed[f.key]; repeated && f.typeName() == "list" {
+	earlier, repeated := f.typed[f.key]
+	if repeated && f.typeName() == "list" {
 		text = earlier + "," + text
 	}
 	f.typed[f.key] = text
-	return f.set(text)
+	return nil
 }
 
-// Load returns the defaults, under the file, under the variables, under the flags.
+// Load is LoadValid for a command that any fault stops.
 // With an error it still returns the settings that could be read, so that a sidecar finds its admin address.
 func (l *Loader) Load() (*Config, error) {
-	cfg := Default()
-	all := settings(&cfg)
-	path := l.path
-	if path == "" {
-		path = os.Getenv("MCPTAP_CONFIG")
-	}
-	var faults error
-	if path != "" {
-		faults = readFile(path, all)
-	}
+	cfg, faults, err := l.LoadValid()
+	return cfg, errors.Join(err, faults.Err())
+}
+
+// LoadValid returns the defaults, under the file, under the variables, under the flags.
+// It leaves out each bad setting and returns a fault for it. The error is for a named file that cannot be read.
+func (l *Loader) LoadValid() (*Config, Faults, error) {
+	given := Default()
+	all := settings(&given)
+	faults, err := l.applyFile(all)
 	for _, s := range all {
-		if text := os.Getenv(s.variable()); text != "" {
-			if err := s.set(text); err != nil {
-				faults = errors.Join(faults, fmt.Errorf("%s: %w", s.variable(), err))
-			}
-		}
-		if text, typed := l.typed[s.key]; typed {
-			if err := s.set(text); err != nil {
-				faults = errors.Join(faults, fmt.Errorf("--%s: %w", s.key, err))
-			}
+		faults = append(faults, applyVariable(s)...)
+		text, typed := l.typed[s.key]
+		if typed {
+			faults = append(faults, applyText(s, "--"+s.key, text)...)
 		}
 	}
-	if faults != nil {
-		return &cfg, faults
+	cfg, invalid := keepValid(&given)
+	return cfg, append(faults, invalid...), err
+}
+
+func (l *Loader) applyFile(all []setting) (Faults, error) {
+	path := cmp.Or(l.path, os.Getenv("MCPTAP_CONFIG"))
+	if path == "" {
+		return nil, nil
 	}
-	return &cfg, cfg.Validate()
+	faults, err := readFile(path, all)
+	if err != nil {
+		return nil, fmt.Errorf("read the configuration: %w", err)
+	}
+	return faults, nil
+}
+
+func applyVariable(s setting) Faults {
+	var faults Faults
+	text := os.Getenv(s.variable())
+	if text != "" {
+		faults = applyText(s, s.variable(), text)
+	}
+	if s.onInDoubt {
+		faults = append(faults, applyMisspeltVariables(s)...)
+	}
+	return faults
+}
+
+// applyText sets a value that came under the given name, which is a flag's or a variable's.
+func applyText(s setting, name, text string) Faults {
+	err := s.set(text)
+	if err != nil {
+		return Faults{{Setting: name, Err: fmt.Errorf("%s: %w", name, err)}}
+	}
+	return nil
 }

@@ -3,7 +3,9 @@ package config
 import (
 	"errors"
 	"fmt"
+	"math"
 	"reflect"
+	"regexp"
 	"strconv"
 	"strings"
 	"time"
@@ -11,23 +13,37 @@ import (
 	"github.com/dustin/go-humanize"
 )
 
+const variablePrefix = "MCPTAP_"
+
 // setting is one tagged field of a configuration struct, which is at once a flag, a key and a variable.
 type setting struct {
 	key, help     string
 	secret, bytes bool
-	// onInDoubt marks a switch that a slip in its value, or elsewhere in its file, must not turn off.
+	// path is set by the tag unit:"path", and by any key that ends in -file.
+	path bool
+	// onInDoubt marks a switch that a slip in its name, its value or its place must not turn off.
 	onInDoubt bool
-	field     reflect.Value
+	// connection names the sink whose address, credentials and TLS settings are kept or left out together.
+	// Without one of them alone, a password could go out in the clear.
+	connection string
+	field      reflect.Value
 }
 
 // settings returns the tagged fields of the struct that section points to, nested structs included.
 func settings(section any) []setting {
 	var all []setting
 	for field, value := range reflect.ValueOf(section).Elem().Fields() {
-		if key := field.Tag.Get("key"); key != "" {
+		key := field.Tag.Get("key")
+		if key != "" {
 			all = append(all, setting{
-				key: key, help: field.Tag.Get("help"), field: value,
-				secret: field.Tag.Get("secret") == "true", bytes: field.Tag.Get("unit") == "bytes", onInDoubt: field.Tag.Get("doubt") == "on",
+				key:        key,
+				help:       field.Tag.Get("help"),
+				secret:     field.Tag.Get("secret") == "true",
+				bytes:      field.Tag.Get("unit") == "bytes",
+				path:       field.Tag.Get("unit") == "path" || strings.HasSuffix(key, "-file"),
+				onInDoubt:  field.Tag.Get("doubt") == "on",
+				connection: field.Tag.Get("connection"),
+				field:      value,
 			})
 		} else if field.IsExported() && value.Kind() == reflect.Struct {
 			all = append(all, settings(value.Addr().Interface())...)
@@ -37,55 +53,83 @@ func settings(section any) []setting {
 }
 
 func (s setting) variable() string {
-	return "MCPTAP_" + strings.ToUpper(strings.ReplaceAll(s.key, "-", "_"))
+	return variablePrefix + strings.ToUpper(strings.ReplaceAll(s.key, "-", "_"))
 }
 
-// set parses a value as a person writes it; a list is separated by commas.
+// set changes nothing for a bad value, except that it turns on a switch that is on when in doubt.
 func (s setting) set(text string) error {
-	text = strings.TrimSpace(text)
-	switch field := s.field.Addr().Interface().(type) {
-	case *string:
-		*field = text
-	case *[]string:
-		*field = strings.FieldsFunc(text, func(r rune) bool { return r == ',' || r == ' ' })
-	case *bool:
-		value, ok := map[string]bool{"true": true, "yes": true, "on": true, "1": true, "false": false, "no": false, "off": false, "0": false}[strings.ToLower(text)]
-		if !ok {
-			*field = *field || s.onInDoubt
-			return fmt.Errorf("%q is neither true nor false", text)
+	value, err := s.parse(strings.TrimSpace(text))
+	if err != nil {
+		if s.onInDoubt {
+			s.field.SetBool(true)
 		}
-		*field = value
-	case *time.Duration:
-		value, err := time.ParseDuration(text)
-		if err != nil || value < 0 {
-			return fmt.Errorf("%q is not a duration such as 30s or 5m", text)
-		}
-		*field = value
-	case *int:
-		value, err := s.number(text)
-		if err != nil {
-			return err
-		}
-		*field = value
-	default:
-		return errors.New("it can only be set in the configuration file")
+		return err
 	}
+	s.field.Set(reflect.ValueOf(value))
 	return nil
 }
 
-func (s setting) number(text string) (int, error) {
-	if s.bytes {
-		size, err := humanize.ParseBytes(text)
-		if err != nil || int(size) < 0 {
-			return 0, fmt.Errorf("%q is not a size such as 32MiB", text)
+// parse reads a value as a person writes it; a list is separated by commas.
+func (s setting) parse(text string) (any, error) {
+	switch s.field.Interface().(type) {
+	case string:
+		if s.path {
+			return ExpandPath(text)
 		}
-		return int(size), nil
+		return text, nil
+	case []string:
+		return strings.FieldsFunc(text, func(r rune) bool { return r == ',' || r == ' ' }), nil
+	case bool:
+		return parseSwitch(text)
+	case time.Duration:
+		return parseDuration(text)
+	case int:
+		if s.bytes {
+			return parseSize(text)
+		}
+		return parseCount(text)
 	}
+	return nil, errors.New("it can only be set in the configuration file")
+}
+
+func parseSwitch(text string) (bool, error) {
+	switch strings.ToLower(text) {
+	case "true", "yes", "on", "1":
+		return true, nil
+	case "false", "no", "off", "0":
+		return false, nil
+	}
+	return false, fmt.Errorf("%q is neither true nor false", text)
+}
+
+func parseDuration(text string) (time.Duration, error) {
+	duration, err := time.ParseDuration(text)
+	if err != nil || duration < 0 {
+		return 0, fmt.Errorf("%q is not a duration such as 30s or 5m", text)
+	}
+	return duration, nil
+}
+
+func parseCount(text string) (int, error) {
 	n, err := strconv.Atoi(text)
 	if err != nil || n < 0 {
 		return 0, fmt.Errorf("%q is not a whole number", text)
 	}
 	return n, nil
+}
+
+// ambiguousSize matches a comma, a point that may separate thousands, and a fraction of a byte.
+var ambiguousSize = regexp.MustCompile(`,|^[1-9]\d{0,2}\.\d{3}(\D|$)|\.\d*\s*[bB]?$`)
+
+func parseSize(text string) (int, error) {
+	if ambiguousSize.MatchString(text) {
+		return 0, fmt.Errorf("%q can be read in two ways; write a size such as 1.5GB or 1500MB", text)
+	}
+	size, err := humanize.ParseBytes(text)
+	if err != nil || size > math.MaxInt {
+		return 0, fmt.Errorf("%q is not a size such as 32MiB", text)
+	}
+	return int(size), nil
 }
 
 // text returns the value as set would read it, and nothing for a zero value.

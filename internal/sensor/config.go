@@ -17,7 +17,7 @@ import (
 
 // Config holds the settings of every stage that a sensor joins.
 type Config struct {
-	Baseline string `key:"baseline" help:"Baseline file to load, and to follow as it changes"`
+	Baseline string `key:"baseline" unit:"path" help:"Baseline file to load, and to follow as it changes"`
 	Pipeline pipeline.Config
 	Capture  capture.Config
 	Decode   mcp.Config

@@ -14,19 +14,19 @@ import (
 
 // Config says how to reach Elasticsearch.
 type Config struct {
-	URLs         []string `key:"elastic-url" help:"Elasticsearch URL; with several, the next takes over when one fails"`
-	CloudID      string   `key:"elastic-cloud-id" help:"Elastic Cloud ID, in place of a URL"`
-	APIKey       string   `key:"elastic-api-key" help:"Elasticsearch API key, encoded or as ID:KEY" secret:"true"`
-	APIKeyFile   string   `key:"elastic-api-key-file" help:"File that holds the API key"`
-	Username     string   `key:"elastic-username" help:"User for basic authentication"`
-	Password     string   `key:"elastic-password" help:"Password for basic authentication" secret:"true"`
-	PasswordFile string   `key:"elastic-password-file" help:"File that holds the password"`
+	URLs         []string `key:"elastic-url" connection:"elastic" help:"Elasticsearch URL; with several, the next takes over when one fails"`
+	CloudID      string   `key:"elastic-cloud-id" connection:"elastic" help:"Elastic Cloud ID, in place of a URL"`
+	APIKey       string   `key:"elastic-api-key" connection:"elastic" help:"Elasticsearch API key, encoded or as ID:KEY" secret:"true"`
+	APIKeyFile   string   `key:"elastic-api-key-file" connection:"elastic" help:"File that holds the API key"`
+	Username     string   `key:"elastic-username" connection:"elastic" help:"User for basic authentication"`
+	Password     string   `key:"elastic-password" connection:"elastic" help:"Password for basic authentication" secret:"true"`
+	PasswordFile string   `key:"elastic-password-file" connection:"elastic" help:"File that holds the password"`
 	Namespace    string   `key:"elastic-namespace" help:"Data stream namespace of ECS events; dev servers go to dev"`
-	CAFile       string   `key:"elastic-ca-file" help:"PEM file of the CA that signed Elasticsearch's certificate"`
-	CertFile     string   `key:"elastic-cert-file" help:"PEM client certificate for Elasticsearch"`
-	KeyFile      string   `key:"elastic-key-file" help:"PEM key of that certificate"`
-	SkipVerify   bool     `key:"elastic-insecure-skip-verify" help:"Accept any certificate from Elasticsearch"`
-	Proxy        string   `key:"elastic-proxy" help:"Proxy URL for Elasticsearch, in place of HTTPS_PROXY"`
+	CAFile       string   `key:"elastic-ca-file" connection:"elastic" help:"PEM file of the CA that signed Elasticsearch's certificate"`
+	CertFile     string   `key:"elastic-cert-file" connection:"elastic" help:"PEM client certificate for Elasticsearch"`
+	KeyFile      string   `key:"elastic-key-file" connection:"elastic" help:"PEM key of that certificate"`
+	SkipVerify   bool     `key:"elastic-insecure-skip-verify" connection:"elastic" help:"Accept any certificate from Elasticsearch"`
+	Proxy        string   `key:"elastic-proxy" connection:"elastic" help:"Proxy URL for Elasticsearch, in place of HTTPS_PROXY"`
 }
 
 // DefaultConfig has no URL, so the sink is off.

@@ -16,7 +16,7 @@ import (
 
 // Config names the file and bounds it.
 type Config struct {
-	Path    string `key:"output" help:"Append events to this file as JSON Lines; - for standard output"`
+	Path    string `key:"output" unit:"path" help:"Append events to this file as JSON Lines; - for standard output"`
 	Format  string `key:"output-format" help:"Lines of that file: flat or ecs"`
 	MaxSize int    `key:"output-max-size" help:"Rotate the file at this size; unless given, 100MiB, and never for read" unit:"bytes"`
 	Keep    int    `key:"output-keep" help:"Rotated files to keep"`

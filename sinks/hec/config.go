@@ -23,18 +23,18 @@ const (
 
 // Config says how to reach the HTTP Event Collector.
 type Config struct {
-	URLs       []string      `key:"hec-url" help:"Splunk HEC URL; with several, the next takes over when one fails"`
-	Token      string        `key:"hec-token" help:"HEC token" secret:"true"`
-	TokenFile  string        `key:"hec-token-file" help:"File that holds the HEC token"`
+	URLs       []string      `key:"hec-url" connection:"hec" help:"Splunk HEC URL; with several, the next takes over when one fails"`
+	Token      string        `key:"hec-token" connection:"hec" help:"HEC token" secret:"true"`
+	TokenFile  string        `key:"hec-token-file" connection:"hec" help:"File that holds the HEC token"`
 	Index      string        `key:"hec-index" help:"Splunk index; empty for the token's default"`
 	Indexes    []string      `key:"hec-environment-index" help:"ENVIRONMENT=INDEX; unless given, dev goes to the index plus _dev"`
 	Ack        bool          `key:"hec-ack" help:"Keep events until the indexers acknowledge them"`
 	AckTimeout time.Duration `key:"hec-ack-timeout" help:"Send again what the indexers have not acknowledged in this time"`
-	CAFile     string        `key:"hec-ca-file" help:"PEM file of the CA that signed HEC's certificate"`
-	CertFile   string        `key:"hec-cert-file" help:"PEM client certificate for HEC"`
-	KeyFile    string        `key:"hec-key-file" help:"PEM key of that certificate"`
-	SkipVerify bool          `key:"hec-insecure-skip-verify" help:"Accept any certificate from HEC"`
-	Proxy      string        `key:"hec-proxy" help:"Proxy URL for HEC, in place of HTTPS_PROXY"`
+	CAFile     string        `key:"hec-ca-file" connection:"hec" help:"PEM file of the CA that signed HEC's certificate"`
+	CertFile   string        `key:"hec-cert-file" connection:"hec" help:"PEM client certificate for HEC"`
+	KeyFile    string        `key:"hec-key-file" connection:"hec" help:"PEM key of that certificate"`
+	SkipVerify bool          `key:"hec-insecure-skip-verify" connection:"hec" help:"Accept any certificate from HEC"`
+	Proxy      string        `key:"hec-proxy" connection:"hec" help:"Proxy URL for HEC, in place of HTTPS_PROXY"`
 }
 
 // DefaultConfig has no URL, so the sink is off.

@@ -128,10 +128,10 @@ func testFaults(t *testing.T, binary string) {
 	}{
 		"damaged store":    {func(p *tap) []string { write(p, store.FileName, strings.Repeat("x", 4096)); return nil }, true, true, true},
 		"no baseline file": {func(p *tap) []string { return []string{"--baseline", p.state + "/none"} }, true, true, true},
-		"bad config":       {func(p *tap) []string { return []string{"--config", write(p, "c.yaml", "nonsense: [")} }, true, true, true},
+		"bad config":       {func(p *tap) []string { return []string{"--config", write(p, "c.yaml", "nonsense: 1")} }, true, true, true},
 		"state is a file":  {func(p *tap) []string { return []string{"--state", write(p, "file", ""), "--output", p.file()} }, true, true, true},
-		"bad sink setting": {func(*tap) []string { return []string{"--hec-url", "http://127.0.0.1:1"} }, true, false, true},
-		"output is stdout": {func(*tap) []string { return []string{"--output", "/dev/stdout"} }, true, false, true},
+		"bad sink setting": {func(*tap) []string { return []string{"--hec-url", "http://127.0.0.1:1"} }, true, true, true},
+		"output is stdout": {func(*tap) []string { return []string{"--output", "/dev/stdout"} }, true, true, true},
 		"spool is a file":  {func(p *tap) []string { write(p, "spool", ""); return nil }, false, false, true},
 		"full disk":        {func(*tap) []string { return []string{"--output", "/dev/full"} }, false, false, false},
 		"dead sink":        {func(*tap) []string { return []string{"--kafka-brokers", sinktest.FreeAddress(t)} }, false, false, false},
