@@ -270,7 +270,7 @@ func (a *Assembler) evict(c *connection) {
 		a.stats.Discards["connection_evicted"]++
 	}
 	if c.rank >= rankUndecided && c.resetAt == never {
-		a.fault(c, c.client.Peer(), OverLimit, "too many connections")
+		a.fault(c, Fault{Reason: OverLimit, Side: c.client.Peer(), Shared: true, Detail: "too many connections"})
 	}
 	a.forget(c)
 }

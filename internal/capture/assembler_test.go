@@ -39,6 +39,20 @@ func TestEvictionTakesIgnoredStreamsFirstAndTellsWantedOnes(t *testing.T) {
 	tap.finish(t)
 }
 
+func TestAFullQueueIsTheClientsFaultOnlyIfItAloneFilledIt(t *testing.T) {
+	for _, fromServer := range []string{"", "early"} {
+		tap := newTap(Config{MaxConnections: 1, MaxBuffered: 4 << 10})
+		l := tap.link(1).open()
+		l.send(up, 0, 0, "ask")
+		l.send(down, 5, 3, fromServer)
+		l.send(up, 9, 0, string(make([]byte, 1000)))
+		if len(tap.faults) != 1 || tap.faults[0].Shared != (fromServer != "") {
+			t.Errorf("with %q from the server: %+v", fromServer, tap.faults)
+		}
+		tap.finish(t)
+	}
+}
+
 func TestDelayedBytesSurviveTheEvictionOfTheirConnection(t *testing.T) {
 	tap := newTap(Config{MaxConnections: 1, MaxBuffered: 1 << 20})
 	tap.link(1).send(up, 0, 0, "one")

@@ -26,11 +26,12 @@ func (a *Assembler) gap(c *connection, from Side, n int) {
 }
 
 func (a *Assembler) dispute(c *connection, from Side) {
-	a.fault(c, from, Ambiguous, "overlapping segments disagree")
+	a.fault(c, Fault{Reason: Ambiguous, Side: from, Detail: "overlapping segments disagree"})
 }
 
-func (a *Assembler) fault(c *connection, from Side, reason Reason, detail string) {
-	a.call(c, func(s Stream) { s.Fault(Fault{Reason: reason, Side: from ^ c.client, Detail: detail}, c.latest) })
+func (a *Assembler) fault(c *connection, f Fault) {
+	f.Side ^= c.client
+	a.call(c, func(s Stream) { s.Fault(f, c.latest) })
 }
 
 func (a *Assembler) end(c *connection, from Side) {
@@ -94,7 +95,7 @@ func (a *Assembler) reportPanic(c *connection) {
 	a.stats.Panics++
 	a.survives(func() {
 		s := a.open(c.identity())
-		s.Fault(Fault{Reason: Undecodable, Side: 1, Detail: "the decoder failed"}, c.latest)
+		s.Fault(Fault{Reason: Undecodable, Side: 1, Shared: true, Detail: "the decoder failed"}, c.latest)
 		s.Close(c.latest)
 	})
 }

@@ -28,6 +28,7 @@ type tap struct {
 	// lines holds the calls to all streams, with a side's consecutive bytes joined.
 	lines    []string
 	lastData *recorder
+	faults   []Fault
 }
 
 // recorder ignores a connection that says "junk", panics on "boom", and wants any other.
@@ -70,10 +71,14 @@ func (r *recorder) Data(from Side, data []byte, _ time.Time) {
 }
 
 func (r *recorder) Gap(from Side, n int, _ time.Time) { r.note(from, fmt.Sprintf("[gap %d]", n)) }
-func (r *recorder) Fault(f Fault, _ time.Time)        { r.note(f.Side, fmt.Sprintf("[%s]", f.Reason)) }
 func (r *recorder) End(from Side, _ time.Time)        { r.note(from, "[end]") }
 func (r *recorder) Close(time.Time)                   { r.closed = true }
 func (r *recorder) Interest() Interest                { return r.interest }
+
+func (r *recorder) Fault(f Fault, _ time.Time) {
+	r.tap.faults = append(r.tap.faults, f)
+	r.note(f.Side, fmt.Sprintf("[%s]", f.Reason))
+}
 
 func (t *tap) feed(packets ...traffic.Packet) {
 	for _, p := range packets {

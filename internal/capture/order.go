@@ -69,7 +69,7 @@ func (a *Assembler) accept(c *connection, from Side, p *piece) {
 	}
 	switch {
 	case h.ended:
-		a.fault(c, from, Ambiguous, "bytes follow the end of the stream")
+		a.fault(c, Fault{Reason: Ambiguous, Side: from, Detail: "bytes follow the end of the stream"})
 	case p.pos == h.next && len(h.queue) == 0 && p.inTurn(peer):
 		a.deliver(c, from, p)
 	default:
@@ -97,9 +97,11 @@ func (a *Assembler) hold(c *connection, from Side, p piece) {
 	}
 	a.stats.Discards["reorder_buffer_full"]++
 	lostAnyway := h.acked > h.next || h.head() != nil
+	// The peer may have taken the room, and the flush gives up its missing bytes too.
+	shared := len(c.halves[from.Peer()].queue) > 0
 	a.flush(c)
 	if !lostAnyway {
-		a.fault(c, from, OverLimit, "too many bytes out of order")
+		a.fault(c, Fault{Reason: OverLimit, Side: from, Shared: shared, Detail: "too many bytes out of order"})
 	}
 }
 

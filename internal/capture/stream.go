@@ -40,7 +40,7 @@ const (
 	MidStream   Reason = "mid_stream"
 )
 
-// ServersFault reports whether the server's own bytes are the cause, and not the network.
+// ServersFault reports whether a peer's own bytes are the cause, and not the network. The peer is the server unless it is known to be the client.
 func (r Reason) ServersFault() bool { return r == Ambiguous || r == OverLimit || r == Undecodable }
 
 // Fault is something that kept a connection's bytes from being read one way.
@@ -48,6 +48,8 @@ type Fault struct {
 	Reason Reason
 	// Side is the end that sent the bytes.
 	Side Side
+	// Shared reports that the cause is not the bytes of Side alone.
+	Shared bool
 	// Detail is a fixed phrase, never text from the wire.
 	Detail string
 	// SNI is the name that the client of an Encrypted connection asked for.

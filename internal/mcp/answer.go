@@ -7,6 +7,7 @@ import (
 	"unsafe"
 
 	"mcptap/internal/capture"
+	"mcptap/internal/wire"
 )
 
 // fromServer acts on one message of the server's, which came in the event with the given id, if any.
@@ -50,7 +51,7 @@ func (x *exchange) fromServer(m *message, eventID []byte) {
 	}
 	if asked != nil && !asked.answered {
 		if raw := m.raw(asked.wants); raw != nil && string(raw) != "null" {
-			x.Fault(capture.Undecodable, "a list is not an array")
+			x.Fault(wire.Response, capture.Undecodable, "a list is not an array")
 		}
 		a.record(asked, 0)
 	}
@@ -70,7 +71,7 @@ func (x *exchange) withhold(matters bool) {
 		return
 	}
 	if x.d.stats.Discards["unknown_server"]++; x.withheld {
-		x.raise(problem{capture.Gap, detailUnasked})
+		x.raise(problem{reason: capture.Gap, detail: detailUnasked})
 	}
 	x.withheld = true
 }
@@ -151,7 +152,7 @@ func (a *answer) admit(member member) (r *request, ambiguous, fresh bool) {
 		ambiguity = detailCharset
 	}
 	if ambiguity != "" {
-		x.raise(problem{capture.Ambiguous, ambiguity})
+		x.raise(problem{reason: capture.Ambiguous, detail: ambiguity})
 	}
 	return r, ambiguity != "" || x.ambiguous, true
 }

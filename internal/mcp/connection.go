@@ -12,8 +12,14 @@ import (
 
 // problem is the reason and the fixed phrase of a blind spot.
 type problem struct {
-	reason capture.Reason
-	detail string
+	reason   capture.Reason
+	detail   string
+	byClient bool
+}
+
+// problemIn returns a problem with the bytes of one direction, for which the network may be to blame.
+func problemIn(direction wire.Direction, reason capture.Reason, detail string) problem {
+	return problem{reason: reason, detail: detail, byClient: direction == wire.Request && reason.ServersFault()}
 }
 
 // connection is a source of exchanges: a TCP connection, a process, or one request to the proxy.
@@ -85,7 +91,7 @@ func (s stream) Fault(f capture.Fault, at time.Time) {
 		c.encrypted(server, f.SNI+":"+strconv.Itoa(int(c.conn.Addr[server].Port())), f.Detail)
 	case f.Reason == capture.Undecodable && !c.fed:
 		// This stands for a connection whose decoder failed, and which may have carried anything.
-		c.report(c.http.Server(), problem{f.Reason, f.Detail})
+		c.report(c.http.Server(), problem{reason: f.Reason, detail: f.Detail})
 	default:
 		c.http.Fault(f)
 	}
@@ -124,7 +130,7 @@ func (c *connection) Open(o wire.Opening) wire.Exchange {
 	x := c.newExchange(o.Server)
 	x.start(o)
 	if c.taint.reason != "" {
-		x.Fault(c.taint.reason, c.taint.detail)
+		x.note(c.taint)
 		c.taint = problem{}
 	}
 	return x
@@ -132,8 +138,13 @@ func (c *connection) Open(o wire.Opening) wire.Exchange {
 
 // Fault implements wire.Handler.
 func (c *connection) Fault(server capture.Side, f capture.Fault) {
-	p := problem{f.Reason, f.Detail}
-	if f.Reason == capture.Ambiguous {
+	direction := wire.Response
+	if f.Side != server {
+		direction = wire.Request
+	}
+	p := problemIn(direction, f.Reason, f.Detail)
+	// A client's fault must not take the place of the server's.
+	if f.Reason == capture.Ambiguous && (!p.byClient || c.taint.reason == "") {
 		c.taint = p
 	}
 	if c.last != nil || f.Reason == capture.Gap && c.suspect(server) {

@@ -86,7 +86,7 @@ func (c *Conversation) Close(now time.Time) {
 	}
 	for direction, l := range c.sides {
 		if l.interrupt() && wire.Direction(direction) == wire.Response {
-			c.x.Fault(capture.Gap, detailCut)
+			c.x.Fault(wire.Response, capture.Gap, detailCut)
 		}
 	}
 	c.x.Close()
@@ -100,7 +100,7 @@ func (s socket) Data(from capture.Side, data []byte, at time.Time) {
 	x.hushed = false
 	s.talk.Write(direction, data, at)
 	spoke := direction == wire.Request && bytes.IndexByte(data, '\n') >= 0 && !s.talk.sides[direction].spanning.open()
-	if spoke && x.standing == possible && !x.rpc && x.loss == "" {
+	if spoke && x.standing == possible && !x.rpc && !x.malformed && x.loss == "" {
 		x.standing = foreign
 	}
 }
@@ -115,7 +115,11 @@ func (s socket) Gap(from capture.Side, _ int, at time.Time) {
 
 func (s socket) Fault(f capture.Fault, at time.Time) {
 	s.talk.x.d.now = at
-	s.talk.x.Fault(f.Reason, f.Detail)
+	direction := wire.Direction(f.Side)
+	if f.Shared {
+		direction = wire.Response
+	}
+	s.talk.x.Fault(direction, f.Reason, f.Detail)
 }
 
 func (socket) End(capture.Side, time.Time) {}

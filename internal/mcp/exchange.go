@@ -62,6 +62,8 @@ type exchange struct {
 	held          []problem
 	// ambiguous is set by a problem that touches every message of the response.
 	ambiguous, narrowCharset bool
+	// malformed is set by a fault of the client's, after which the request cannot exempt the response from being read.
+	malformed bool
 
 	status int
 	// asked is set once the client has, or may have, sent a request here, and rpc by JSON-RPC that may be MCP.
@@ -107,7 +109,7 @@ func (x *exchange) confirm() {
 	}
 	x.c.last = x.session
 	if x.missing != "" {
-		x.raise(problem{x.missing, detailUnasked})
+		x.raise(problemIn(wire.Request, x.missing, detailUnasked))
 	}
 	if x.c.held.reason != "" && x.missing == "" {
 		x.raise(x.c.held)
@@ -119,25 +121,50 @@ func (x *exchange) confirm() {
 }
 
 func (x *exchange) raise(p problem) {
-	x.d.observer.BlindSpot(&BlindSpot{Origin: x.origin(), Reason: p.reason, Detail: p.detail})
+	x.d.observer.BlindSpot(&BlindSpot{Origin: x.origin(), Reason: p.reason, Detail: p.detail, ByClient: p.byClient})
 }
 
-// damage returns why some of the exchange was not seen, or "".
-func (x *exchange) damage() capture.Reason { return cmp.Or(x.loss, x.missing) }
+// damage returns why some of the exchange was not seen, or "". A client's malformed head is none, as it excuses no answer.
+func (x *exchange) damage() capture.Reason {
+	if x.loss != "" || x.missing.ServersFault() {
+		return x.loss
+	}
+	return x.missing
+}
 
 // Fault implements wire.Exchange.
-func (x *exchange) Fault(reason capture.Reason, detail string) {
-	const maxHeld = 4
-	x.ambiguous = x.ambiguous || reason == capture.Ambiguous
+func (x *exchange) Fault(direction wire.Direction, reason capture.Reason, detail string) {
 	if reason == capture.Undecodable && x.damage() != "" {
 		reason = x.damage()
 	}
-	switch p := (problem{reason, detail}); {
+	x.note(problemIn(direction, reason, detail))
+}
+
+// note raises a problem, or holds it back until the exchange proves to be MCP.
+func (x *exchange) note(p problem) {
+	if p.byClient {
+		x.malformed = true
+	} else if p.reason == capture.Ambiguous {
+		x.ambiguous = true
+	}
+	switch {
 	case x.standing == certain:
 		x.raise(p)
-	case x.standing == possible && len(x.held) < maxHeld:
+	case x.standing == possible && x.hasRoomFor(p):
 		x.held = append(x.held, p)
 	}
+}
+
+// hasRoomFor counts the client's problems apart, so that they cannot crowd out the server's.
+func (x *exchange) hasRoomFor(p problem) bool {
+	const maxHeld = 4
+	alike := 0
+	for _, held := range x.held {
+		if held.byClient == p.byClient {
+			alike++
+		}
+	}
+	return alike < maxHeld
 }
 
 // Respond implements wire.Exchange.
@@ -150,14 +177,14 @@ func (x *exchange) Respond(h *wire.Head) {
 		x.standing = possible
 	case (h.Status == 101 || x.method == "CONNECT" && h.Status < 300) && (x.webSocket || containsFold(h.Subprotocol, "mcp")):
 		x.confirm()
-		x.Fault(capture.Undecodable, "MCP over WebSocket is not read")
+		x.Fault(wire.Response, capture.Undecodable, "MCP over WebSocket is not read")
 	}
 	if x.standing == foreign {
 		return
 	}
 	x.follow(h)
 	if h.Ambiguous {
-		x.Fault(capture.Ambiguous, "the response's header fields conflict")
+		x.Fault(wire.Response, capture.Ambiguous, "the response's header fields conflict")
 	}
 	x.checkCharset(h.ContentType)
 	x.readers[wire.Response] = x.newReader(wire.Response, h)
@@ -188,7 +215,7 @@ func (x *exchange) checkCharset(contentType string) {
 		case "us-ascii", "ascii", "iso-8859-1", "latin1", "windows-1252":
 			x.narrowCharset = true
 		default:
-			x.Fault(capture.Ambiguous, detailCharset)
+			x.Fault(wire.Response, capture.Ambiguous, detailCharset)
 			return
 		}
 	}
@@ -220,7 +247,7 @@ func (x *exchange) Data(direction wire.Direction, p []byte) {
 
 // judgeRequest stops reading an exchange whose request was seen and is not MCP.
 func (x *exchange) judgeRequest() {
-	if x.standing == possible && x.method == "POST" && !x.rpc && !x.skimmed && x.damage() == "" && x.status == 0 {
+	if x.standing == possible && x.method == "POST" && !x.rpc && !x.skimmed && !x.malformed && x.damage() == "" && x.status == 0 {
 		x.standing = foreign
 	}
 }
@@ -230,19 +257,22 @@ func (x *exchange) Lost(direction wire.Direction, reason capture.Reason) {
 	if x.standing == foreign {
 		return
 	}
-	x.loss = cmp.Or(x.loss, reason)
+	// A client's bad framing is no loss, which would excuse the server's answer.
+	if direction == wire.Response || !reason.ServersFault() {
+		x.loss = cmp.Or(x.loss, reason)
+	}
 	if r := x.readers[direction]; r != nil {
 		r.interrupt()
 	}
 	if direction == wire.Request {
 		x.asked = true
-		x.Fault(reason, detailMissing)
+		x.Fault(wire.Request, reason, detailMissing)
 		return
 	}
-	switch p := (problem{reason, detailMissing}); {
+	switch p := (problem{reason: reason, detail: detailMissing}); {
 	case x.hushed:
 	case x.standing == certain || reason == capture.Undecodable || reason == capture.OverLimit:
-		x.Fault(reason, detailMissing)
+		x.Fault(wire.Response, reason, detailMissing)
 	case x.c.suspect(x.side) || x.streams && x.method == "POST" && !x.rpc:
 		// What is left of this exchange does not say whether it was MCP, but its company does.
 		x.identify()
@@ -270,7 +300,7 @@ func (x *exchange) End(direction wire.Direction) {
 	}
 	// The body of an acknowledgement means nothing, and the answer comes on another stream.
 	if r != nil && (r.body.Opaque() || r.sawProse) && x.status != 202 && x.status < 300 && x.unanswered() && x.session.source != FromEndpoint {
-		x.Fault(capture.Undecodable, "the answer to a list request is not MCP")
+		x.Fault(wire.Response, capture.Undecodable, "the answer to a list request is not MCP")
 		x.writeOff()
 	}
 }
@@ -278,7 +308,7 @@ func (x *exchange) End(direction wire.Direction) {
 // Close implements wire.Exchange.
 func (x *exchange) Close() {
 	if r := x.readers[wire.Response]; r != nil && r.interrupt() && !x.hushed {
-		x.Fault(capture.Gap, detailCut)
+		x.Fault(wire.Response, capture.Gap, detailCut)
 		x.writeOff()
 	}
 	x.release(wire.Request)

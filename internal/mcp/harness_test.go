@@ -84,7 +84,9 @@ func (p *tap) Instructions(i *Instructions) {
 }
 func (p *tap) ListChanged(c *ListChanged) { p.note(c.Origin, "changed", string(c.List)) }
 func (p *tap) Call(c *Call)               { p.note(c.Origin, "call", c.Tool) }
-func (p *tap) BlindSpot(b *BlindSpot)     { p.note(b.Origin, "blind", string(b.Reason)) }
+func (p *tap) BlindSpot(b *BlindSpot) {
+	p.note(b.Origin, "blind", string(b.Reason), flag(b.ByClient, "by client"))
+}
 
 // expect checks the observations since the last check.
 func (p *tap) expect(want ...string) {

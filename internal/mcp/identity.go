@@ -98,7 +98,8 @@ func (x *exchange) atKnownServer() bool {
 // inferName names the server of a response whose request was not seen, and sets nameless when a wrong name would pass for drift.
 func (x *exchange) inferName() string {
 	x.nameless = false
-	if x.missing != capture.Gap && !x.c.http.HeardRequests() {
+	// A malformed head shows that requests are mirrored, and must not move the answer to a name with no baseline.
+	if x.missing != capture.Gap && !x.missing.ServersFault() && !x.c.http.HeardRequests() {
 		return x.server.String()
 	}
 	names, _ := x.d.servers.Get(x.server)

@@ -77,7 +77,7 @@ func TestProxiedExchanges(t *testing.T) {
 
 	disguised := `{"x":"` + strings.Repeat("x", 9000) + `","method":"ping","params":{"name":"t"},"method":"tools/call"}`
 	begin("POST", "/mcp", disguised, nil).Close(p.clock)
-	p.expect("far.example/v1/mcp@1 blind ambiguous", "far.example/v1/mcp@1 call t")
+	p.expect("far.example/v1/mcp@1 blind ambiguous by client", "far.example/v1/mcp@1 call t")
 
 	stream := begin("GET", "/sse", "", http.Header{"Accept": {"text/event-stream"}})
 	stream.Respond(200, nil, p.clock)

@@ -99,4 +99,6 @@ type BlindSpot struct {
 	Reason capture.Reason
 	// Detail is a fixed phrase, never text from the wire.
 	Detail string
+	// ByClient reports that the client's own bytes are the cause, and neither the server's nor the network.
+	ByClient bool
 }

@@ -81,8 +81,15 @@ func (r *reader) EventEnd() {
 func (r *reader) Unreadable(reason capture.Reason, detail string) {
 	r.document.end()
 	r.event.end()
-	r.x.Fault(reason, detail)
-	r.x.writeOff()
+	r.fail(reason, detail)
+}
+
+// fail reports a text that cannot be read. The server still owes its answers when that text is the client's.
+func (r *reader) fail(reason capture.Reason, detail string) {
+	r.x.Fault(r.direction, reason, detail)
+	if r.direction == wire.Response {
+		r.x.writeOff()
+	}
 }
 
 // finish reads the end of the body.
@@ -119,10 +126,9 @@ func (l *lane) interrupt() bool {
 // finish ends a text whose end was seen. Broken JSON without a key of JSON-RPC is most likely a log line.
 func (l *lane) finish() {
 	switch r := l.r; {
-	case !l.broken() || l.unsure || r.speculative || r.direction == wire.Request:
+	case !l.broken() || l.unsure || r.speculative:
 	case l.msg.has(result) || l.msg.has(jsonrpc) && r.x.status < 400:
-		r.x.Fault(capture.Undecodable, "a message is not valid JSON")
-		r.x.writeOff()
+		r.fail(capture.Undecodable, "a message is not valid JSON")
 	default:
 		r.sawProse = true
 	}
@@ -146,8 +152,7 @@ func (l *lane) exceeded(m *message) {
 	if m.has(jsonrpc) && m.has(tools) {
 		l.r.x.confirm()
 	}
-	l.r.x.Fault(capture.OverLimit, m.excess)
-	l.r.x.writeOff()
+	l.r.fail(capture.OverLimit, m.excess)
 }
 
 func (l *lane) message(m *message) {

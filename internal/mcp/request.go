@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"mcptap/internal/capture"
+	"mcptap/internal/wire"
 )
 
 const (
@@ -86,13 +87,16 @@ func (x *exchange) fromClient(m *message) {
 		if !onlyMCP(string(name), m) {
 			// MCP shares some methods with other protocols and allows new ones, which then come with its Accept field.
 			x.rpc = x.rpc || m.has(jsonrpc) && (x.streams || string(name) == "ping" || string(name) == "initialize")
+			if m.ambiguity != "" && m.has(jsonrpc) {
+				x.Fault(wire.Request, capture.Ambiguous, m.ambiguity)
+			}
 			return
 		}
 		x.confirm()
 	}
 	x.d.stats.Messages++
 	if m.ambiguity != "" {
-		x.raise(problem{capture.Ambiguous, m.ambiguity})
+		x.Fault(wire.Request, capture.Ambiguous, m.ambiguity)
 	}
 	if !m.has(method) {
 		return
@@ -113,7 +117,7 @@ func (x *exchange) fromClient(m *message) {
 		x.expectPage(m, id, prompts)
 	case "tools/call":
 		if len(m.raw(toolName)) == maxValue {
-			x.raise(problem{capture.OverLimit, "a tool's name is too long"})
+			x.Fault(wire.Request, capture.OverLimit, "a tool's name is too long")
 		}
 		if !x.nameless {
 			x.d.observer.Call(&Call{Origin: x.origin(), Tool: string(m.text(toolName))})

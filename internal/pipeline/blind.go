@@ -30,7 +30,7 @@ type window struct {
 func (p *Pipeline) BlindSpot(b *mcp.BlindSpot) {
 	id, route := p.identify(&b.Origin), baseline.Coverage
 	switch {
-	case b.Reason.ServersFault():
+	case b.Reason.ServersFault() && !b.ByClient:
 		route = p.server(id.name).blindRoute()
 	case b.Reason == capture.Encrypted:
 		// Most encrypted connections are not MCP, let alone the server that the operator named.

@@ -50,7 +50,9 @@ type Conn struct {
 	// lossy is set once a loss may have hidden the start of a message.
 	lossy bool
 	// clientLossy is set by a gap in the client's bytes, which shows that they are mirrored.
-	clientLossy         bool
+	clientLossy bool
+	// malformed says why the client's heads cannot be read, while its own bytes are the cause.
+	malformed           capture.Reason
 	requests, responses int
 	hunted              int
 
@@ -134,9 +136,12 @@ func (c *Conn) Gap(from capture.Side, n int) {
 
 // Fault passes a problem on to the exchanges that it may concern.
 func (c *Conn) Fault(f capture.Fault) {
+	if f.Shared || !c.oriented {
+		f.Side = c.Server()
+	}
 	told := false
 	for x := range c.flights {
-		x.Fault(f.Reason, f.Detail)
+		x.Fault(c.direction(f.Side), f.Reason, f.Detail)
 		told = true
 	}
 	if !told {
@@ -208,7 +213,7 @@ func (c *Conn) open(server capture.Side, request *Head) *flight {
 	*x = flight{}
 	opening, cost := Opening{Server: server, Request: request, Proxied: c.proxied}, exchangeCost
 	if request == nil {
-		opening.Missing = c.whyMissing()
+		opening.Missing = c.whyUnasked()
 	} else {
 		x.method, x.target, x.upgrade = request.Method, request.Target, request.Upgrade
 		cost += request.size
@@ -222,6 +227,14 @@ func (c *Conn) open(server capture.Side, request *Head) *flight {
 		c.close(x)
 	}
 	return x
+}
+
+// whyUnasked does not let a client's bad head pass for a loss, which would excuse the server's answer too.
+func (c *Conn) whyUnasked() capture.Reason {
+	if c.malformed != "" && !c.lossy {
+		return c.malformed
+	}
+	return c.whyMissing()
 }
 
 // whyLost names the network's reason for bytes that start anywhere.

@@ -20,7 +20,7 @@ const (
 type Handler interface {
 	// Open starts an exchange.
 	Open(Opening) Exchange
-	// Fault reports a problem that belongs to no open exchange.
+	// Fault reports a problem that belongs to no open exchange, whose Side is the server unless the client is surely the cause.
 	Fault(server capture.Side, f capture.Fault)
 	// Tunnel reports TLS behind a CONNECT request, whose target it names, or behind a PROXY preamble.
 	Tunnel(server capture.Side, authority string)
@@ -31,6 +31,7 @@ type Opening struct {
 	Server capture.Side
 	// Request is valid during the call, and nil when it was not seen, for the reason in Missing.
 	Request *Head
+	// Missing is one of the network's reasons, unless the client sent a head that cannot be read.
 	Missing capture.Reason
 	// Proxied is the client that a PROXY preamble named.
 	Proxied netip.Addr
@@ -44,8 +45,8 @@ type Exchange interface {
 	Data(Direction, []byte)
 	// Lost reports that bytes are missing here, so what follows starts anywhere in the body.
 	Lost(Direction, capture.Reason)
-	// Fault reports a problem that interrupts nothing.
-	Fault(reason capture.Reason, detail string)
+	// Fault reports a problem that interrupts nothing, with Request only when the client is surely the cause.
+	Fault(direction Direction, reason capture.Reason, detail string)
 	// End reports that a body ended where its framing said.
 	End(Direction)
 	// Close is the last call.
@@ -67,9 +68,9 @@ type flight struct {
 
 type closed struct{}
 
-func (closed) Respond(*Head)                  {}
-func (closed) Data(Direction, []byte)         {}
-func (closed) Lost(Direction, capture.Reason) {}
-func (closed) Fault(capture.Reason, string)   {}
-func (closed) End(Direction)                  {}
-func (closed) Close()                         {}
+func (closed) Respond(*Head)                           {}
+func (closed) Data(Direction, []byte)                  {}
+func (closed) Lost(Direction, capture.Reason)          {}
+func (closed) Fault(Direction, capture.Reason, string) {}
+func (closed) End(Direction)                           {}
+func (closed) Close()                                  {}

@@ -44,7 +44,7 @@ func (c *Conn) readHead(from capture.Side, p []byte) []byte {
 	if kind != startsJunk && c.begin(from, kind, start) {
 		return p[end-held:]
 	}
-	c.junk(from)
+	c.junk(from, kind)
 	c.Data(from, []byte(start[:held]))
 	return p
 }
@@ -85,6 +85,10 @@ func (c *Conn) message(from capture.Side, text string) bool {
 	default:
 		next, length := head.framing()
 		c.startBody(from, c.enqueue(head), next, length)
+		if next == untilEnd {
+			// A request must have a length, so the heads that follow this one cannot be found.
+			c.malformed = capture.Ambiguous
+		}
 	}
 	return true
 }

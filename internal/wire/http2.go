@@ -1,6 +1,7 @@
 package wire
 
 import (
+	"encoding/binary"
 	"maps"
 	"slices"
 
@@ -179,16 +180,21 @@ func (c *http2) finish(from capture.Side) {
 func (c *http2) headers(from capture.Side) {
 	r := &c.readers[from]
 	c.inferRoles(from, r.block.Bytes())
+	// A client enlarges its table only as far as the server has invited it to.
+	invited := enlargesTable(r.block.Bytes())
 	head, problem := r.decode(&c.memory.head)
 	if problem != "" && c.lossy {
 		problem = capture.Gap
+	}
+	if problem.ServersFault() && !invited && c.direction(from) == Request {
+		c.malformed = problem
 	}
 	f := r.opener
 	if r.opener = (frame{}); f.kind == frameHeaders {
 		c.head(from, f.stream, head)
 	}
 	if problem != "" {
-		c.Fault(capture.Fault{Reason: problem, Side: from, Detail: "an HTTP/2 header block cannot be decoded"})
+		c.Fault(capture.Fault{Reason: problem, Side: from, Shared: invited, Detail: "an HTTP/2 header block cannot be decoded"})
 	}
 	if f.kind == frameHeaders {
 		c.endIfLast(from, f)
@@ -217,6 +223,30 @@ func (r *frameReader) decode(head *Head) (*Head, capture.Reason) {
 		return nil, capture.Undecodable
 	}
 	return head, ""
+}
+
+// enlargesTable reports whether a header block starts by asking for a table beyond maxTable.
+func enlargesTable(block []byte) bool {
+	const (
+		sizeUpdate = 0x20
+		prefix     = 0x1f
+	)
+	for len(block) > 0 && block[0]&^prefix == sizeUpdate {
+		continued := block[0]&prefix == prefix
+		block = block[1:]
+		if !continued {
+			continue
+		}
+		size, n := binary.Uvarint(block)
+		if n <= 0 {
+			return false
+		}
+		if size > maxTable-prefix {
+			return true
+		}
+		block = block[n:]
+	}
+	return false
 }
 
 // inferRoles corrects the guess that the lower port serves, when a header block starts with a status or a method.
@@ -261,8 +291,9 @@ func (c *http2) head(from capture.Side, id uint32, head *Head) {
 	}
 	c.retire(id)
 	c.newest = id
-	if x := c.add(id, head); id <= c.unasked && head != nil && !c.lossy {
-		x.Fault(capture.Ambiguous, detailEarly)
+	x := c.add(id, head)
+	if id <= c.unasked && (head != nil || c.malformed != "") && !c.lossy {
+		x.Fault(Response, capture.Ambiguous, detailEarly)
 	}
 }
 

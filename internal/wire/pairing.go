@@ -18,6 +18,8 @@ type pairing struct {
 	pipelined bool
 	// owed is set while a request that was lost may still get its response.
 	owed bool
+	// answerable is set while a request whose head was malformed may still get its response.
+	answerable bool
 	// early is set by a response that no request had asked for, which a client may take for its next answer.
 	early bool
 	// overrun is set once more requests were waiting than can be remembered.
@@ -40,9 +42,11 @@ func (c *Conn) enqueue(request *Head) *flight {
 	}
 	x := c.open(c.Server(), request)
 	if c.early && !c.lossy {
-		x.Fault(capture.Ambiguous, detailEarly)
+		x.Fault(Response, capture.Ambiguous, detailEarly)
 	}
 	c.early = false
+	c.answerable = false
+	c.malformed = ""
 	c.waiting = append(c.waiting, x)
 	return x
 }
@@ -53,7 +57,8 @@ func (c *Conn) dequeue(server capture.Side, acceptable bool) *flight {
 		c.abandon(c.whyUnanswered())
 	}
 	if len(c.waiting) == 0 {
-		c.early = c.early || acceptable && (c.handshake || c.requests > 0)
+		c.early = c.early || acceptable && !c.answerable && (c.handshake || c.requests > 0)
+		c.answerable = false
 		c.owed = false
 		return c.open(server, nil)
 	}
@@ -83,17 +88,19 @@ func (c *Conn) abandon(reason capture.Reason) {
 }
 
 // junk handles bytes that stand where a head is due.
-func (c *Conn) junk(from capture.Side) {
+func (c *Conn) junk(from capture.Side, kind start) {
 	if h := &c.sides[from]; c.handshake && !c.lossy && c.requests+c.responses == 0 {
 		// Another protocol is speaking, perhaps ahead of HTTP as SOCKS does, so nothing is lost or early.
 		if from != c.client {
 			h.x = c.open(from, nil)
+		} else if kind == startsHTTP {
+			c.loseRequestHead(capture.Undecodable)
 		}
 		h.startHunt()
 		return
 	}
 	reason := capture.Undecodable
-	if c.requests == 0 || c.lossy || c.direction(from) == Request {
+	if c.requests == 0 || c.lossy {
 		reason = c.whyLost()
 	}
 	// After a loss they are the rest of an earlier response, so the client did not wait for it.
@@ -133,6 +140,8 @@ func (c *Conn) loseRequest(h *half, reason capture.Reason) {
 	if h.x != nil {
 		h.x.Lost(Request, reason)
 		h.x = nil
+	} else if reason.ServersFault() {
+		c.loseRequestHead(reason)
 	}
 	if !another || reason != capture.Gap {
 		return
@@ -141,6 +150,13 @@ func (c *Conn) loseRequest(h *half, reason capture.Reason) {
 	if server := c.Server(); c.sides[server].adrift && c.sides[server].state != inFrames {
 		c.loseFraming(server, reason)
 	}
+}
+
+// loseRequestHead follows a malformed head, which the server may still answer.
+func (c *Conn) loseRequestHead(reason capture.Reason) {
+	c.malformed = reason
+	c.answerable = true
+	c.handler.Fault(c.Server(), capture.Fault{Reason: reason, Side: c.client, Detail: "a request's head cannot be read"})
 }
 
 func (c *Conn) loseResponse(server capture.Side, reason capture.Reason) {

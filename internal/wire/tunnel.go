@@ -13,7 +13,7 @@ type streamTunnel struct {
 
 func (c *Conn) enterTunnel(x *flight, authority string) {
 	if c.depth == maxTunnels {
-		c.handler.Fault(c.Server(), capture.Fault{Reason: capture.OverLimit, Detail: "tunnels are nested too deeply"})
+		c.handler.Fault(c.Server(), capture.Fault{Reason: capture.OverLimit, Side: c.client, Detail: "tunnels are nested too deeply"})
 		return
 	}
 	x.Exchange = streamTunnel{x.Exchange, &Conn{
@@ -35,8 +35,8 @@ func (t streamTunnel) Lost(direction Direction, _ capture.Reason) {
 	t.inner.Gap(t.sender(direction), -1)
 }
 
-func (t streamTunnel) Fault(reason capture.Reason, detail string) {
-	t.inner.Fault(capture.Fault{Reason: reason, Detail: detail})
+func (t streamTunnel) Fault(direction Direction, reason capture.Reason, detail string) {
+	t.inner.Fault(capture.Fault{Reason: reason, Side: t.sender(direction), Detail: detail})
 }
 
 func (t streamTunnel) End(direction Direction) { t.inner.End(t.sender(direction)) }

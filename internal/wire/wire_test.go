@@ -22,9 +22,11 @@ type transcript struct {
 	body     Body
 }
 
-func (t *transcript) Fault(reason capture.Reason, _ string)      { fmt.Fprintf(t, "<%s>", reason) }
-func (t *transcript) Unreadable(reason capture.Reason, _ string) { t.Fault(reason, "") }
-func (t *transcript) Lost(_ Direction, reason capture.Reason)    { t.Fault(reason, "") }
+func (t *transcript) Fault(_ Direction, reason capture.Reason, _ string) {
+	fmt.Fprintf(t, "<%s>", reason)
+}
+func (t *transcript) Unreadable(reason capture.Reason, _ string) { t.Fault(Response, reason, "") }
+func (t *transcript) Lost(_ Direction, reason capture.Reason)    { t.Fault(Response, reason, "") }
 func (t *transcript) Respond(h *Head)                            { fmt.Fprintf(t, "<%d>", h.Status) }
 func (t *transcript) Data(_ Direction, p []byte)                 { t.Write(p) }
 func (t *transcript) End(Direction)                              { t.WriteString("<end>") }
