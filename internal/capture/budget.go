@@ -20,5 +20,8 @@ func (b *Budget) Take(n int) bool {
 // Give returns n reserved bytes.
 func (b *Budget) Give(n int) { b.used -= n }
 
+// Limit returns the bytes that can be reserved in all.
+func (b *Budget) Limit() int { return b.limit }
+
 // Used returns the bytes that are reserved.
 func (b *Budget) Used() int { return b.used }

@@ -157,13 +157,19 @@ func (k *Keys) get(id secretID, size int) []byte {
 // find is get, with a look at the file if need be.
 func (k *Keys) find(id secretID, size int, now time.Time) []byte {
 	if k.get(id, size) == nil {
-		k.poll(now)
+		k.refresh(now)
 	}
 	return k.get(id, size)
 }
 
 func (k *Keys) poll(now time.Time) {
-	if k.following() && now.Sub(k.polled).Abs() >= pollEvery {
+	if now.Sub(k.polled).Abs() >= pollEvery {
+		k.refresh(now)
+	}
+}
+
+func (k *Keys) refresh(now time.Time) {
+	if k.following() {
 		k.polled = now
 		k.complain(k.read())
 	}

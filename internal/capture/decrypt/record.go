@@ -51,7 +51,7 @@ func recordLen(b []byte) int {
 	return headerLen + int(binary.BigEndian.Uint16(b[3:]))
 }
 
-// read takes the records out of a call's data, and reports false if it stopped at one whose key is missing.
+// read takes the records out of a call's data, and reports false if it stopped at one that has to wait.
 func (s *session) read(c *call) bool {
 	d := &s.sides[c.from]
 	for !s.failed && len(c.data)+len(d.partial) > 0 {
@@ -116,7 +116,7 @@ func (s *session) lose(from capture.Side, at time.Time) {
 	}
 }
 
-// record handles one whole record, and reports false if its key is missing.
+// record handles one whole record, and reports false if it has to wait for its key or its turn.
 func (s *session) record(from capture.Side, record []byte, at time.Time) bool {
 	d, kind := &s.sides[from], record[0]
 	switch {
@@ -127,9 +127,11 @@ func (s *session) record(from capture.Side, record []byte, at time.Time) bool {
 		s.content(from, kind, record[headerLen:], false, at)
 		return true
 	case d.opener == nil:
-		if d.opener = s.opener(from, at); d.opener == nil {
-			return false
-		}
+		d.opener = s.opener(from, at)
+		s.keyMissing = d.opener == nil
+	}
+	if s.keyMissing || s.behind {
+		return false
 	}
 	var lost uint64
 	if d.lost {
@@ -167,17 +169,27 @@ func (s *session) content(from capture.Side, kind byte, content []byte, protecte
 	}
 }
 
+// secret looks at the file only the first time that a secret is missing, and leaves later looks to retry.
+func (s *session) secret(id secretID, size int, at time.Time) []byte {
+	if s.keyMissing {
+		return s.keys.get(id, size)
+	}
+	return s.keys.find(id, size, at)
+}
+
 // opener returns the opener for a side's next record, or nil if its secret is unknown.
 func (s *session) opener(from capture.Side, at time.Time) *opener {
 	h := &s.hello
 	id := secretID{h.clientRandom, s.sides[from].label}
 	if h.tls13 {
-		if secret := s.keys.find(id, h.suite.hash().Size(), at); secret != nil {
+		secret := s.secret(id, h.suite.hash().Size(), at)
+		if secret != nil {
 			return h.suite.opener13(secret)
 		}
 		return nil
 	}
-	if h.master = s.keys.find(id, masterLen, at); h.master == nil && !h.full {
+	h.master = s.secret(id, masterLen, at)
+	if h.master == nil && !h.full {
 		h.master = s.keys.get(h.resumes, masterLen) // Go, for one, logs no secret for a resumed session.
 	}
 	if h.master == nil {

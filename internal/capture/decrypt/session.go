@@ -1,7 +1,6 @@
 package decrypt
 
 import (
-	"bytes"
 	"time"
 
 	"mcptap/internal/capture"
@@ -11,16 +10,6 @@ import (
 const (
 	client capture.Side = 0
 	server capture.Side = 1
-)
-
-const (
-	// keyWait is how long records are held for a key that is not in the log yet. Envoy flushes its log every ten seconds.
-	keyWait = 12 * time.Second
-	// maxHeld bounds the bytes that wait for keys in one connection, and maxHeldTotal in all.
-	maxHeld      = 4 << 20
-	maxHeldTotal = 16 << 20
-	// callOverhead is what a held call costs besides its bytes.
-	callOverhead = 96
 )
 
 // Why a connection is not decrypted.
@@ -43,22 +32,29 @@ type session struct {
 	inner  capture.Stream
 	hello  negotiation
 	sides  [2]direction
-	// backlog holds all calls, in their order, from the one that needed a missing key.
-	backlog      []call
-	backlogBytes int
+	// backlog holds all calls, in their order, from the first that had to wait, and queue gives them their turns.
+	backlog []heldCall
+	queue   *queue
+	// heldBytes is the session's part of decrypter.held.
+	heldBytes int
+	// keyMissing reports that the next record has no key yet, and behind that another session's calls come first.
+	keyMissing, behind bool
+	// panicked is the value of a panic that is still to be reported.
+	panicked any
 	// reserved is what the session has taken from the budget.
 	reserved int
 	// decrypted reports that a key has fitted, and failed that the session has given up.
 	decrypted, failed bool
 }
 
-// call is a Data call, a Gap call if gap is set, or an End call.
+// call is a Data call, unless gap, end or fault makes it a Gap, End or Fault call.
 type call struct {
-	from capture.Side
-	data []byte
-	gap  bool
-	end  bool
-	at   time.Time
+	from  capture.Side
+	data  []byte
+	gap   bool
+	end   bool
+	fault *capture.Fault
+	at    time.Time
 }
 
 func (s *session) Data(from capture.Side, data []byte, at time.Time) {
@@ -75,11 +71,15 @@ func (s *session) End(from capture.Side, at time.Time) {
 
 func (s *session) Fault(f capture.Fault, at time.Time) {
 	f.Side ^= s.client
-	s.next().Fault(f, at)
+	if s.failed {
+		s.next().Fault(f, at)
+		return
+	}
+	s.submit(call{fault: &f, at: at})
 }
 
 func (s *session) Close(at time.Time) {
-	s.retry(at)
+	s.flush(at)
 	if len(s.backlog) > 0 {
 		s.fail(noKey, at)
 	} else if !s.decrypted {
@@ -89,6 +89,7 @@ func (s *session) Close(at time.Time) {
 	if s.inner != nil {
 		s.inner.Close(at)
 	}
+	s.repanic()
 }
 
 func (s *session) Interest() capture.Interest {
@@ -112,61 +113,23 @@ func (s *session) next() capture.Stream {
 	return s.inner
 }
 
-// submit applies a call, or as much of it as the keys allow, and holds the rest.
-func (s *session) submit(c call) {
-	if s.failed || (len(s.backlog) == 0 && s.apply(&c)) {
-		return
-	}
-	cost := len(c.data) + callOverhead
-	if !s.keys.following() || s.backlogBytes+cost > maxHeld || s.held+cost > maxHeldTotal {
-		s.fail(noKey, c.at)
-	} else if s.reserve(cost, c.at) {
-		c.data = bytes.Clone(c.data)
-		s.backlog = append(s.backlog, c)
-		s.backlogBytes, s.held = s.backlogBytes+cost, s.held+cost
-	}
-}
-
-// apply reports false if a key is missing, and leaves in c what is still to do.
+// apply reports false if a key is missing or it is not the call's turn, and leaves in c what is still to do.
 func (s *session) apply(c *call) bool {
 	switch {
+	case !c.gap && !c.end && c.fault == nil:
+		return s.read(c)
+	case s.behind:
+		return false
+	case c.fault != nil:
+		s.next().Fault(*c.fault, c.at)
 	case c.gap:
 		partial := &s.sides[c.from].partial
 		s.discard(partial, len(*partial))
 		s.lose(c.from, c.at)
-	case !c.end:
-		return s.read(c)
 	case s.inner != nil:
 		s.inner.End(c.from, c.at)
 	}
 	return true
-}
-
-// retry works through the backlog as far as the keys now allow.
-func (s *session) retry(now time.Time) {
-	if len(s.backlog) == 0 {
-		return
-	}
-	s.keys.poll(now)
-	for len(s.backlog) > 0 {
-		c := &s.backlog[0]
-		if !s.apply(c) {
-			if now.Sub(c.at) > keyWait {
-				s.fail(noKey, c.at)
-			}
-			return
-		}
-		if !s.failed {
-			s.backlog = s.backlog[1:]
-		}
-	}
-	s.dropBacklog()
-}
-
-func (s *session) dropBacklog() {
-	s.refund(s.backlogBytes)
-	s.held -= s.backlogBytes
-	s.backlog, s.backlogBytes = nil, 0
 }
 
 // fail gives the connection up, and reports it once.

@@ -20,8 +20,10 @@ type decrypter struct {
 	open   capture.Opener
 	// plain is where each record is decrypted.
 	plain []byte
-	// held counts the bytes that wait for keys.
-	held int
+	// held counts the bytes that wait for keys, and delayed those that wait only for their turn.
+	held, delayed int
+	// queues has an entry for each server while one of its connections waits.
+	queues map[serverID]*queue
 	// spares are buffers for large records that arrive in parts.
 	spares [][]byte
 }
@@ -45,7 +47,7 @@ func (d *decrypter) recycle(buffer []byte) {
 
 // Wrap returns an Opener whose streams find TLS by its content and decrypt it for those of open. Other bytes pass through.
 func Wrap(keys *Keys, budget *capture.Budget, open capture.Opener) capture.Opener {
-	d := &decrypter{keys: keys, budget: budget, open: open, plain: make([]byte, maxRecord)}
+	d := &decrypter{keys: keys, budget: budget, open: open, plain: make([]byte, maxRecord), queues: map[serverID]*queue{}}
 	return func(conn capture.Conn) capture.Stream {
 		s := &stream{decrypter: d, conn: conn, watch: watchFromStart}
 		if !conn.Handshake {
@@ -149,7 +151,10 @@ func (s *stream) Interest() capture.Interest {
 	return s.next.Interest()
 }
 
-func (s *stream) Holding() bool       { return s.session != nil && len(s.session.backlog) > 0 }
+func (s *stream) Holding() bool {
+	return s.session != nil && (len(s.session.backlog) > 0 || s.session.panicked != nil)
+}
+
 func (s *stream) Retry(now time.Time) { s.session.retry(now) }
 
 // Unwrap gives up a connection once its bytes are sure to be plain.
