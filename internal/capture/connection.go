@@ -185,9 +185,18 @@ func (c *connection) await(clock int64) int64 {
 	return due
 }
 
-// reach moves the stream's time forward to at.
+// reach moves the stream's time forward to at, and back only if the packets' clock was set back.
 func (c *connection) reach(at time.Time) {
-	if at.After(c.latest) {
+	step := time.Duration(at.UnixNano() - c.latest.UnixNano())
+	if step > 0 || step < -clockStep {
 		c.latest = at
 	}
+}
+
+// streamTime is the time for a call that no packet brings, which a clock that was set back must not leave in the future.
+func (c *connection) streamTime(now time.Time) time.Time {
+	if c.latest.Sub(now) > clockStep {
+		c.latest = now
+	}
+	return c.latest
 }

@@ -22,7 +22,7 @@ func (a *Assembler) deliver(c *connection, from Side, p *piece) {
 
 func (a *Assembler) gap(c *connection, from Side, n int) {
 	a.stats.Gaps++
-	a.call(c, func(s Stream) { s.Gap(from^c.client, n, c.latest) })
+	a.call(c, func(s Stream) { s.Gap(from^c.client, n, c.streamTime(a.now)) })
 }
 
 func (a *Assembler) dispute(c *connection, from Side) {
@@ -31,13 +31,13 @@ func (a *Assembler) dispute(c *connection, from Side) {
 
 func (a *Assembler) fault(c *connection, f Fault) {
 	f.Side ^= c.client
-	a.call(c, func(s Stream) { s.Fault(f, c.latest) })
+	a.call(c, func(s Stream) { s.Fault(f, c.streamTime(a.now)) })
 }
 
 func (a *Assembler) end(c *connection, from Side) {
 	h := &c.halves[from]
 	if !h.ended && c.stream != nil {
-		a.call(c, func(s Stream) { s.End(from^c.client, c.latest) })
+		a.call(c, func(s Stream) { s.End(from^c.client, c.streamTime(a.now)) })
 	}
 	h.ended = true
 }
@@ -47,7 +47,7 @@ func (a *Assembler) mute(c *connection) {
 	if c.stream != nil {
 		stream := c.stream
 		c.attach(nil)
-		if !a.survives(func() { stream.Close(c.latest) }) {
+		if !a.survives(func() { stream.Close(c.streamTime(a.now)) }) {
 			a.reportPanic(c)
 		}
 	}

@@ -57,7 +57,7 @@ func (f *fragments) add(key fragmentKey, offset int, data []byte, more bool, at 
 	}
 	f.serial++
 	g, known := f.pending.Get(key)
-	if !known || at.Sub(g.began) > fragmentLife || f.serial-g.serial > fragmentDistance {
+	if !known || at.Sub(g.began).Abs() > fragmentLife || f.serial-g.serial > fragmentDistance {
 		g = &datagram{began: at, serial: f.serial}
 		if evicted := f.pending.Add(key, g); evicted || known {
 			f.abandoned++

@@ -38,6 +38,8 @@ type recorder struct {
 	interest Interest
 	lastSide Side
 	closed   bool
+	// latest is the time of the last Data or Close.
+	latest time.Time
 }
 
 func newTap(cfg Config) *tap {
@@ -56,7 +58,8 @@ func (r *recorder) note(from Side, text string) {
 	r.tap.lines, r.tap.lastData = append(r.tap.lines, "><"[from:from+1]+text), nil
 }
 
-func (r *recorder) Data(from Side, data []byte, _ time.Time) {
+func (r *recorder) Data(from Side, data []byte, at time.Time) {
+	r.latest = at
 	switch string(data) {
 	case "junk":
 		r.interest = Ignored
@@ -72,12 +75,16 @@ func (r *recorder) Data(from Side, data []byte, _ time.Time) {
 
 func (r *recorder) Gap(from Side, n int, _ time.Time) { r.note(from, fmt.Sprintf("[gap %d]", n)) }
 func (r *recorder) End(from Side, _ time.Time)        { r.note(from, "[end]") }
-func (r *recorder) Close(time.Time)                   { r.closed = true }
 func (r *recorder) Interest() Interest                { return r.interest }
 
 func (r *recorder) Fault(f Fault, _ time.Time) {
 	r.tap.faults = append(r.tap.faults, f)
 	r.note(f.Side, fmt.Sprintf("[%s]", f.Reason))
+}
+
+func (r *recorder) Close(at time.Time) {
+	r.closed = true
+	r.latest = at
 }
 
 func (t *tap) feed(packets ...traffic.Packet) {

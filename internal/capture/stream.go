@@ -10,6 +10,9 @@ import (
 	"time"
 )
 
+// SetBack is the step back in a stream's time that only a reset clock explains, since bytes wait less long for their key.
+const SetBack = time.Minute
+
 // Side names one end of a connection, as an index into Conn.Addr.
 type Side uint8
 

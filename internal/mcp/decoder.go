@@ -56,6 +56,8 @@ type Decoder struct {
 	stats    Stats
 	// now is the time of the bytes being read, and lastLoss that of the latest gap anywhere.
 	now, lastLoss time.Time
+	// ticked is the time of the latest Tick.
+	ticked time.Time
 	// gaps counts the losses that may have held MCP.
 	gaps uint64
 	// seed keys the digests that never leave memory, so that no sender can aim for a collision.
@@ -98,10 +100,28 @@ func NewDecoder(cfg Config, budget *capture.Budget, observer Observer) *Decoder 
 
 // Tick reports the list requests that have waited too long for an answer. Traffic does the same, so only an idle source needs it.
 func (d *Decoder) Tick(now time.Time) {
+	if now.Before(d.ticked) && d.ticked.Sub(now) > capture.SetBack {
+		d.shift(now.Sub(d.ticked))
+	}
 	d.now = now
+	d.ticked = now
 	d.memory.Tick(now)
 	for d.waiting.Len() > 0 && now.Sub(d.oldestWaiting().origin.Time) > answerTimeout {
 		d.giveUp(d.oldestWaiting())
+	}
+}
+
+// shift moves what is being timed along with a clock that was set back, so that each wait keeps its length.
+func (d *Decoder) shift(step time.Duration) {
+	d.lastLoss = d.lastLoss.Add(step)
+	for e := d.waiting.Front(); e != nil; e = e.Next() {
+		origin := e.Value.(*request).origin
+		origin.Time = origin.Time.Add(step)
+	}
+	for _, pending := range d.redirects.Values() {
+		for i := range pending {
+			pending[i].until = pending[i].until.Add(step)
+		}
 	}
 }
 

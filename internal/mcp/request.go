@@ -208,7 +208,7 @@ func (s *session) guessChain(list member, next uint64, now time.Time) chain {
 
 // takeChain removes and returns the latest listing that fits, or returns one that is not whole.
 func (s *session) takeChain(now time.Time, fits func(chain) bool) chain {
-	s.chains = slices.DeleteFunc(s.chains, func(c chain) bool { return now.Sub(c.at) > answerTimeout })
+	s.chains = slices.DeleteFunc(s.chains, func(c chain) bool { return now.Sub(c.at).Abs() > answerTimeout })
 	for i, c := range slices.Backward(s.chains) {
 		if fits(c) {
 			s.chains = slices.Delete(s.chains, i, i+1)

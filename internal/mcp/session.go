@@ -169,7 +169,7 @@ const freshClaim = time.Minute
 func (t *sessions) version(s *session, from netip.AddrPort, now time.Time) string {
 	derived := s.source == FromClient
 	switch claimed := !s.claim.at.IsZero(); {
-	case claimed && s.claim.by == from && (!derived || now.Sub(s.claim.at) < freshClaim):
+	case claimed && s.claim.by == from && (!derived || now.Sub(s.claim.at).Abs() < freshClaim):
 		return s.claim.version
 	case !claimed && !derived:
 		// Behind a balancer, a session can outlast the version that its address last claimed.

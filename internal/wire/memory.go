@@ -36,8 +36,11 @@ func NewMemory(budget *capture.Budget) *Memory {
 
 // Tick refills the allowance for highly compressed bodies as event time passes.
 func (m *Memory) Tick(now time.Time) {
-	if seconds := now.Unix() - m.refilled.Unix(); seconds > 0 {
+	seconds := now.Unix() - m.refilled.Unix()
+	if seconds > 0 {
 		m.overdraft = min(maxOverdraft, m.overdraft+min(seconds, 3600)*overdraftPerSecond)
+		m.refilled = now
+	} else if seconds < -int64(capture.SetBack/time.Second) {
 		m.refilled = now
 	}
 }

@@ -221,3 +221,17 @@ func TestAPanicBehindALateKeyCostsOnlyItsOwnConnection(t *testing.T) {
 		t.Errorf("%d panics, faults %q, %d bytes reserved", w.Stats().Panics, w.faults, w.budget.Used())
 	}
 }
+
+func TestTheWaitForAKeyStartsAgainWhenTheClockIsSetBack(t *testing.T) {
+	keyless := converse(t, tls.VersionTLS13, "mcp.example", "the answer")
+	late := converse(t, tls.VersionTLS13, "mcp.example", "the answer")
+	w := newWitness(t, 1<<24)
+	w.feed(play(inTurn, keyless, late))
+	now := epoch().Add(-time.Hour)
+	w.Idle(now)
+	w.Idle(now.Add(time.Second))
+	w.log(late)
+	w.Idle(now.Add(keyWait + 2*time.Second))
+	w.expectPorts(2)
+	w.expectFault(t, "mcp.example", noKey)
+}

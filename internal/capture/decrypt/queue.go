@@ -188,10 +188,23 @@ func (s *session) repanic() {
 // retry works through the session's queue as far as the keys now allow.
 func (s *session) retry(now time.Time) {
 	if s.queue != nil {
+		s.redate(now)
 		s.keys.poll(now)
 		s.queue.advance(now)
 	}
 	s.repanic()
+}
+
+// redate starts the wait again after the clock was set back, which would otherwise lengthen it by as much.
+func (s *session) redate(now time.Time) {
+	if s.backlog[0].at.Sub(now) <= keyWait {
+		return
+	}
+	for i := range s.backlog {
+		if s.backlog[i].at.After(now) {
+			s.backlog[i].at = now
+		}
+	}
 }
 
 func (q *queue) advance(now time.Time) {
