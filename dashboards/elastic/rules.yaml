@@ -2,7 +2,8 @@
 
 sources:
   taps: NOT mcptap.judged_by:fleet
-  fleet: mcptap.judged_by:fleet
+  # A judge does not relay a tap's failure to use its own baseline.
+  fleet: (mcptap.judged_by:fleet OR mcptap.reason:baseline_unreadable)
 
 shared:
   - &review
@@ -37,7 +38,9 @@ judged:
   - <<: *page
     rule_id: 4877cb68-d3ff-4a87-bf14-ba4eba8ec829
     name: MCP - Paging drift
-    description: A definition changed without a new version, gained a cue, changed in mid-session, or was served after its rejection.
+    description: >-
+      A definition changed without a new version, gained a cue, changed in mid-session, or was served after its rejection,
+      or a look-alike of a known server has a new cue.
     query: mcptap.event_type:drift AND mcptap.route:page
     investigation_fields: *change
     note: |
@@ -46,6 +49,9 @@ judged:
          for a model to obey, so give it to no assistant.
       3. Find the exposed clients: the `toolslist` and `tool_call` events with this `mcptap.mcp_server` and `mcptap.route:page`.
       4. Ask the owner whether they shipped it, then run `mcptap baseline approve` or `reject` with the change's id.
+
+      The verdict `new_server` here is no plain first sight. The name resembles the known server in `look_alike`, and serves a
+      strong cue that this server lacks. The diff compares the two. If they are one server, join them with a rule that has `name`.
 
   - <<: *review
     rule_id: e600bdf5-806b-4974-9dcf-9df95768a7ad
@@ -75,7 +81,8 @@ judged:
     rule_id: f902d16c-c4e6-4fbd-b037-d157da20de18
     name: MCP - Call to a drifted tool
     description: A client called a tool whose definition paged or was rejected.
-    query: mcptap.event_type:tool_call AND mcptap.route:page
+    # Calls that could not be judged have one page between them, which is their blind spot's.
+    query: mcptap.event_type:tool_call AND mcptap.route:page AND NOT mcptap.verdict:unknown
     investigation_fields: *call
     note: |
       1. Contain: end the client's session and block the server.
@@ -85,13 +92,19 @@ judged:
   - <<: *page
     rule_id: 3a1cc8da-12f9-4453-b2f2-8c9565f48562
     name: MCP - Paging blind spot
-    description: A server with a reference sent something unreadable, too large, or open to two readings, which could hide a change.
+    description: >-
+      A server with a reference sent something unreadable, too large, or open to two readings, or a tap cannot use its baseline.
+      Either could hide a change.
     query: mcptap.event_type:blind_spot AND mcptap.route:page
     investigation_fields: *unread
     note: |
       1. Contain the server as for paging drift, since its clients may have been served a definition that no one has seen.
       2. `message` says what was wrong. Ask the owner what changed in the server, or in a proxy in front of it.
       3. If the reason is `over_limit` and the listing is honest, raise the limit.
+
+      If the reason is `baseline_unreadable`, start with the tap, whose log says which part failed. Restore a lost store with
+      `mcptap baseline import` or `pull`. Relieve a full one with `mcptap baseline prune` or a higher `--max-definitions`.
+      The tap retries by itself, and then judges what it held back. Enforcement denies meanwhile.
 
   - <<: *low
     rule_id: 3e5a7c50-3189-4c07-9a0c-651f2d36a9b4

@@ -41,6 +41,9 @@ dataSources:
               reason="gap", "Packets were lost. Check the mirror and the sensor's drops.",
               reason="one_sided", "Mirror both directions to the same sensor.",
               reason="mid_stream", "The connection is older than the tap. This ends when the client reconnects.",
+              reason="baseline_unreadable", "The tap cannot use its baseline. Its log says which part failed.",
+              reason="bad_setting", "A wrapper left out a setting. Correct its configuration.",
+              route="coverage", "A client sent a malformed request. Take it to the client's owner.",
               true(), "The server's own bytes hid this. Treat it as a change that no one has read.")
         | `mcptap_visible(Server)`
         | sort 0 rank -count

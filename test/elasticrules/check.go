@@ -38,11 +38,11 @@ func Check(t *testing.T, url string) {
 
 	for source, judge := range map[string]string{"taps": "", "fleet": " fleet"} {
 		want := map[string][]string{
-			"MCP - Paging drift":           {"drift silent_drift" + judge},
+			"MCP - Paging drift":           {"drift new_server" + judge, "drift silent_drift" + judge},
 			"MCP - Change to review":       {"drift new_tool" + judge, "drift version_drift" + judge},
 			"MCP - New server":             {"drift new_server" + judge},
-			"MCP - Call to a drifted tool": {"tool_call rejected" + judge, "tool_call silent_drift" + judge},
-			"MCP - Paging blind spot":      {"blind_spot ambiguous" + judge},
+			"MCP - Call to a drifted tool": {"tool_call new_server" + judge, "tool_call rejected" + judge, "tool_call silent_drift" + judge},
+			"MCP - Paging blind spot":      {"blind_spot ambiguous" + judge, "blind_spot baseline_unreadable"},
 			"MCP - Blind spot to review":   {"blind_spot over_limit" + judge},
 			"MCP - Call denied":            {"denial silent_drift"},
 			"MCP - Findings lost":          {"loss spool_damaged"},
@@ -76,6 +76,15 @@ func (c cluster) events() []emitter.Event {
 		{Type: emitter.BlindSpot, Reason: "ambiguous", Route: "page"},
 		{Type: emitter.BlindSpot, Reason: "over_limit", Route: "review"},
 		{Type: emitter.BlindSpot, Reason: "gap", Route: "coverage"},
+		{Type: emitter.BlindSpot, Reason: "ambiguous", Route: "coverage"},
+		{Type: emitter.BlindSpot, Reason: "undecodable", Route: "coverage"},
+		{Type: emitter.BlindSpot, Reason: "over_limit", Route: "coverage"},
+		{Type: emitter.BlindSpot, Reason: "bad_setting", Route: "coverage"},
+		{Type: emitter.Drift, Verdict: "new_server", Route: "page", Reasons: []string{"cue"}},
+		{Type: emitter.ToolsList, Verdict: "new_server", Route: "page", Reasons: []string{"cue"}},
+		{Type: emitter.ToolCall, Verdict: "new_server", Route: "page", Reasons: []string{"cue"}},
+		{Type: emitter.ToolsList, Verdict: "unknown", Route: "page", Reasons: []string{"baseline_unreadable"}},
+		{Type: emitter.ToolCall, Verdict: "unknown", Route: "page", Reasons: []string{"baseline_unreadable"}},
 	}
 	var capture bytes.Buffer
 	must.Succeed(c, traffic.WritePcap(&capture, traffic.Record(yesterday, func(n *traffic.Network) { traffic.Story(n, "notes.example") })))
@@ -85,6 +94,7 @@ func (c cluster) events() []emitter.Event {
 		events = append(events, e)
 	}
 	events = append(events,
+		emitter.Event{Type: emitter.BlindSpot, Reason: "baseline_unreadable", Route: "page"},
 		emitter.Event{Type: emitter.Denial, Verdict: "silent_drift", Route: "page"},
 		emitter.Event{Type: emitter.Denial, Verdict: "rejected", Route: "none", Environment: "dev"},
 		emitter.Event{Type: emitter.Loss, Reason: "spool_damaged", Route: "page"},
