@@ -17,4 +17,4 @@ bench: build
 
 # The compiler optimises the command for this profile, which is worth taking again after a change to the hot path.
 profile:
-	CGO_ENABLED=0 go test -trimpath -run '^$$' -bench Read -benchtime 8s -o build/ -cpuprofile cmd/mcptap/default.pgo ./internal/sensor
+	CGO_ENABLED=0 go test -trimpath -run '^$$' -bench Read -benchtime 8s -o build/ -cpuprofile cmd/mcptap/default.pgo ./internal/packets

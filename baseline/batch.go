@@ -1,45 +1,100 @@
 package baseline
 
-import "time"
+import (
+	"maps"
+	"slices"
+)
 
-// Snapshot is what a store holds of one server, less the texts.
-type Snapshot struct {
-	Records
-	Findings []Finding
-	// Listed holds the last complete listing of each kind.
-	Listed map[Kind][]Entry
-	// Served holds when each pin was last served, from the Uses.
-	Served map[string]time.Time
+// Record is one entry in a server's journal. It never changes once it has been handed on.
+type Record interface {
+	// Key names what the record is about. A later record of the server with that key replaces it, except that offers and uses add up.
+	Key() string
 }
 
-// Entry is one definition in a listing.
-type Entry struct {
-	Name, ToolKey, Pin string
-}
-
-// Batch is what a tap learnt since its last write, which a store takes whole or not at all.
+// Batch is records of one server, in the order made.
 type Batch struct {
-	Records
-	// Findings replace those with the same ID.
-	Findings []Finding
-	// Listed replaces the last complete listings.
-	Listed []Listed
-	Uses   []Use
+	Server string
+	// Revision is the state of the server's journal that the records were read from, or build on.
+	Revision int64
+	// Owner names the process that is to report the batch's findings.
+	Owner   string
+	Records []Record
 }
 
-// Listed is a server's complete listing of one kind.
-type Listed struct {
-	Server  string
-	Kind    Kind
-	Entries []Entry
+// Records is the part of a baseline that travels between machines, to be merged with others by union.
+type Records struct {
+	Sightings   []Sighting
+	Decisions   []Decision
+	Comparisons []Comparison
+	// Texts holds canonical definitions by pin, where the carrier has them.
+	Texts map[string]string
 }
 
-// Use counts how often one client was served definitions, or called them, since the last batch.
-type Use struct {
-	Server  string
-	Entries []Entry
-	// ClientHost is an address without its port, and SessionID the client's latest session.
-	ClientName, ClientHost, SessionID string
-	First, Last                       time.Time
-	Served, Called                    int
+// Add takes a record, if it is of a kind that travels.
+func (r *Records) Add(record Record) {
+	switch record := record.(type) {
+	case *Sighting:
+		r.Sightings = append(r.Sightings, *record)
+	case *Decision:
+		r.Decisions = append(r.Decisions, *record)
+	case *Comparison:
+		r.Comparisons = append(r.Comparisons, *record)
+	case *Text:
+		if r.Texts == nil {
+			r.Texts = map[string]string{}
+		}
+		r.Texts[record.Pin] = record.Text
+	}
 }
+
+// ByServer returns each server's records, less the texts.
+func (r *Records) ByServer() map[string]Records {
+	withoutTexts := *r
+	withoutTexts.Texts = nil
+	byServer := map[string]Records{}
+	for _, batch := range withoutTexts.Batches() {
+		var part Records
+		for _, record := range batch.Records {
+			part.Add(record)
+		}
+		byServer[batch.Server] = part
+	}
+	return byServer
+}
+
+// Batches returns the records by server, in order of name. A text goes with each server that has a sighting of it.
+func (r *Records) Batches() []Batch {
+	byServer := map[string][]Record{}
+	carried := map[[2]string]bool{}
+	for i := range r.Sightings {
+		seen := &r.Sightings[i]
+		key := [2]string{seen.Server, seen.Pin}
+		if text := r.Texts[seen.Pin]; text != "" && !carried[key] {
+			carried[key] = true
+			byServer[seen.Server] = append(byServer[seen.Server], &Text{Pin: seen.Pin, Text: text})
+		}
+		byServer[seen.Server] = append(byServer[seen.Server], seen)
+	}
+	for i := range r.Comparisons {
+		comparison := &r.Comparisons[i]
+		byServer[comparison.Server] = append(byServer[comparison.Server], comparison)
+	}
+	for i := range r.Decisions {
+		decision := &r.Decisions[i]
+		byServer[decision.Server] = append(byServer[decision.Server], decision)
+	}
+	batches := make([]Batch, 0, len(byServer))
+	for _, server := range slices.Sorted(maps.Keys(byServer)) {
+		batches = append(batches, Batch{Server: server, Records: byServer[server]})
+	}
+	return batches
+}
+
+// DefinitionKey begins the Key of every record that goes when a definition is evicted.
+func DefinitionKey(toolKey, pin string) string { return Digest(toolKey, pin)[:keyDigits] + "/" }
+
+// SightingsKey begins the Key of every sighting of a definition.
+func SightingsKey(toolKey, pin string) string { return DefinitionKey(toolKey, pin) + "s" }
+
+// keyDigits is enough of a digest that no server can make two keys collide.
+const keyDigits = 32

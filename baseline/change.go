@@ -10,17 +10,6 @@ import (
 // Overdue is how long a change may wait for review.
 const Overdue = 7 * 24 * time.Hour
 
-// A change gathers until it has been quiet, but a server that never pauses must not put off its page.
-const (
-	quietTime   = 2 * time.Second
-	longestTime = 30 * time.Second
-)
-
-// ChangeCloses reports whether a change that was opened and last added to at the given times is complete by now.
-func ChangeCloses(opened, changed, now time.Time) bool {
-	return now.Sub(changed) >= quietTime || now.Sub(opened) >= longestTime
-}
-
 // Finding is one definition's part in a change: newly differing, on a graver route, or removed.
 type Finding struct {
 	Server  string    `json:"mcp_server"`
@@ -45,11 +34,17 @@ func (f *Finding) ID() string {
 	return Digest(f.ToolKey, f.Pin, string(f.Route), strconv.Itoa(f.Decisions), strconv.FormatBool(f.Verdict == Removed))
 }
 
+// Key implements Record.
+func (f *Finding) Key() string {
+	return DefinitionKey(f.ToolKey, f.Pin) + "f" + f.ID()[:keyDigits]
+}
+
 // ChangeID returns the SHA-256 of the server and the sorted, distinct pins, one to a line, a removed one behind a minus.
 func ChangeID(server string, findings []Finding) string {
 	pins := make([]string, len(findings))
 	for i := range findings {
-		if pins[i] = findings[i].Pin; findings[i].Verdict == Removed {
+		pins[i] = findings[i].Pin
+		if findings[i].Verdict == Removed {
 			pins[i] = "-" + pins[i]
 		}
 	}

@@ -3,6 +3,7 @@ package baseline
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -12,12 +13,12 @@ import (
 // Explain says in one sentence what a change is and why it took its route; names and versions in it come from the wire.
 func Explain(findings []Finding) string {
 	lead := Gravest(findings)
-	var alike []*Finding
 	var cues []string
+	alike := map[string]*Finding{}
 	others := 0
 	for i := range findings {
 		if findings[i].Verdict == lead.Verdict {
-			alike = append(alike, &findings[i])
+			alike[findings[i].ToolKey] = &findings[i]
 		} else if findings[i].Verdict != NewServer {
 			others++
 		}
@@ -26,7 +27,10 @@ func Explain(findings []Finding) string {
 			cues = append(cues, strings.ReplaceAll(kind, "_", " "))
 		}
 	}
-	sentence := lead.happened(subject(alike))
+	sentence := lead.happened(subject(slices.Collect(maps.Values(alike))))
+	if lead.LookAlike != "" {
+		sentence += fmt.Sprintf(", and it resembles %q", Cap(lead.LookAlike, MaxLabel))
+	}
 	if others > 0 {
 		sentence += fmt.Sprintf(", beside %s", english.Plural(others, "other change", ""))
 	}
@@ -37,7 +41,8 @@ func Explain(findings []Finding) string {
 	if slices.Contains(reasons, ReasonWasUnversioned) {
 		sentence += ", having first changed with no version to compare"
 	}
-	if slices.Sort(cues); len(cues) > 0 {
+	slices.Sort(cues)
+	if len(cues) > 0 {
 		sentence += fmt.Sprintf(", and the new text has cues (%s)", strings.Join(slices.Compact(cues), ", "))
 	}
 	return sentence + "."

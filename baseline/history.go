@@ -3,266 +3,254 @@ package baseline
 import (
 	"cmp"
 	"slices"
-	"time"
-
-	"mcptap/baseline/few"
 )
 
 // History holds one server's records, folded so that the order of arrival leaves no trace.
 type History struct {
 	tools map[string]*tool
-	// claims counts the distinct sightings.
-	claims    int
+	// sharers holds this journal's sightings under a version that another definition holds.
+	sharers   map[definitionVersion]struct{}
 	decisions map[string]struct{}
 	// openings holds the earliest sighting of each kind, whose listing is the server's first.
-	openings map[Kind]moment
+	openings map[Kind]Moment
+	// sightings counts this journal's, and variants the definitions that are not a tool's only one.
+	sightings, variants int
 	// guarded counts the tools that HasReference asks about.
 	guarded int
 }
 
-// claim is what a sighting said of its definition, by which a repeat is recognised.
-type claim struct {
-	version               string
-	midSession, ambiguous bool
-}
-
-func (s *Sighting) claim() claim { return claim{s.Version, s.MidSession, s.Ambiguous} }
-
-// moment places a sighting in time.
-type moment struct {
-	micros                int64
-	listing, pin, version string
-}
-
-func (s *Sighting) moment() moment { return moment{s.First.UnixMicro(), s.ListingID, s.Pin, s.Version} }
-
-func (m moment) before(o moment) bool {
-	if m.micros != o.micros {
-		return m.micros < o.micros
-	}
-	return cmp.Or(cmp.Compare(m.listing, o.listing), cmp.Compare(m.pin, o.pin), cmp.Compare(m.version, o.version)) < 0
-}
-
-type tool struct {
-	kind          Kind
-	first, newest *definition
-	approved      []*definition
-	defs          few.Map[string, *definition]
-	// holders gives, by version, one definition that was seen under it.
-	holders few.Map[string, *definition]
-	// latest is the time of the last sighting.
-	latest  int64
-	guarded bool
-}
-
-type definition struct {
-	pin   string
-	first moment
-	// version is the known version that the definition was last newly seen under, at versionAt.
-	version   string
-	versionAt int64
-	// versionedAt is when it first had a known version.
-	versionedAt int64
-	cues        []string
-	claims      few.Map[claim, struct{}]
-
-	seen, unambiguous, midSession, sharesVersion bool
-
-	outcome   Outcome
-	decidedAt int64
-	decisions int
+type definitionVersion struct {
+	definition *definition
+	version    string
 }
 
 // NewHistory returns the history of a server with no records.
 func NewHistory() *History {
-	return &History{tools: map[string]*tool{}, decisions: map[string]struct{}{}, openings: map[Kind]moment{}}
+	return &History{tools: map[string]*tool{}, openings: map[Kind]Moment{}}
 }
 
-// Merge adds records, which must all be of this server.
-func (h *History) Merge(r Records) {
+// Merge adds records of this server as this journal's own.
+func (h *History) Merge(r Records) { h.merge(&r, true) }
+
+// Follow adds a followed source's records of this server. No decision from elsewhere lifts a rejection among them.
+func (h *History) Follow(r Records) {
+	h.merge(&r, false)
+	for _, rejection := range Rejections(r.Decisions) {
+		t, d := h.entry(rejection.ToolKey, rejection.Pin)
+		before := d.outcome()
+		d.vetoed = true
+		h.decided(t, d, before)
+	}
+}
+
+func (h *History) merge(r *Records, own bool) {
 	for i := range r.Sightings {
-		h.Add(&r.Sightings[i])
+		h.addSighting(&r.Sightings[i], own)
+	}
+	for i := range r.Comparisons {
+		h.Apply(&r.Comparisons[i])
 	}
 	for i := range r.Decisions {
-		h.Decide(&r.Decisions[i])
+		h.Apply(&r.Decisions[i])
 	}
 }
 
-// Add merges a sighting.
-func (h *History) Add(seen *Sighting) {
-	t, d := h.entry(seen.ToolKey, seen.Pin)
-	defer h.recount(t)
-	at := seen.moment()
-	t.kind = seen.Kind
-	d.absorb(seen)
-	if d.claims.Add(seen.claim(), struct{}{}) {
-		h.claims++
+// Apply adds one of this journal's records, and passes over those that no verdict depends on.
+func (h *History) Apply(record Record) {
+	switch r := record.(type) {
+	case *Sighting:
+		h.addSighting(r, true)
+	case *Summary:
+		t, d := h.addSummary(r, true)
+		t.holders.expect(len(r.Versions))
+		d.Versions = slices.Grow(d.Versions, len(r.Versions))
+		for _, version := range r.Versions {
+			h.addVersion(t, d, version, true)
+		}
+	case *Decision:
+		h.addDecision(r)
+	case *Comparison:
+		_, d := h.entry(r.ToolKey, r.Pin)
+		held := d.comparison
+		if held == nil || cmp.Or(len(r.NewCues)-len(held.NewCues), cmp.Compare(held.LookAlike, r.LookAlike)) > 0 {
+			d.comparison = r
+		}
+	case *Finding:
+		h.addFinding(r)
+	case *Serving:
+		t, d := h.entry(r.ToolKey, r.Pin)
+		t.serve(d, r.At.UnixMicro())
+	case *Eviction:
+		h.evict(r)
 	}
-	if t.first == nil || at.micros > t.latest {
-		t.latest, t.newest = at.micros, d
+}
+
+func (h *History) addSighting(seen *Sighting, own bool) {
+	summary := seen.summary(seen.First.UnixMicro())
+	t, d := h.addSummary(&summary, own)
+	if seen.Version != "" {
+		h.addVersion(t, d, seen.Version, own)
 	}
-	if t.first == nil || d.first.before(t.first.first) {
+}
+
+func (h *History) addSummary(s *Summary, own bool) (*tool, *definition) {
+	t, d := h.entry(s.ToolKey, s.Pin)
+	if !d.seen {
+		t.growth++
+	}
+	d.absorb(s)
+	if own && !d.own {
+		h.sightings++
+	}
+	d.own = d.own || own
+	d.followed = d.followed || !own
+	if d.Pin == EvictedPin {
+		return t, d
+	}
+	if t.first == nil || d.First.before(t.first.First) {
 		t.first = d
 	}
-	if opening, ok := h.openings[seen.Kind]; !ok || at.before(opening) {
-		h.openings[seen.Kind] = at
+	if t.newest == nil || d.Latest > t.newest.Latest {
+		t.newest = d
 	}
-	if seen.Version == "" {
-		return
+	t.serve(d, s.Latest)
+	if opening, ok := h.openings[s.Kind]; !ok || s.First.before(opening) {
+		h.openings[s.Kind] = s.First
 	}
-	if holder, held := t.holders.Get(seen.Version); !held {
-		t.holders.Add(seen.Version, d)
-	} else if holder != d {
-		holder.sharesVersion, d.sharesVersion = true, true
-	}
+	h.recount(t)
+	return t, d
 }
 
-func (d *definition) absorb(seen *Sighting) {
-	at := seen.moment()
-	if !d.seen || at.before(d.first) {
-		d.first = at
-	}
-	if seen.Version != "" && (d.version == "" || at.micros < d.versionedAt) {
-		d.versionedAt = at.micros
-	}
-	later := cmp.Or(cmp.Compare(at.micros, d.versionAt), cmp.Compare(seen.Version, d.version)) > 0
-	if seen.Version != "" && (d.version == "" || later) {
-		d.version, d.versionAt = seen.Version, at.micros
-	}
-	// Releases may find different cues in one text, so a definition has them all.
-	for _, cue := range seen.Cues {
-		if !slices.Contains(d.cues, cue) {
-			d.cues = append(slices.Clip(d.cues), cue)
+func (h *History) addVersion(t *tool, d *definition, version string, own bool) {
+	known := h.hasOwnVersion(t, d, version)
+	held := t.holders.of(version)
+	if held.definition == nil || held.definition == d {
+		t.holders.set(version, holder{d, own || held.own})
+	} else {
+		held.definition.sharesVersion = true
+		d.sharesVersion = true
+		if own {
+			h.addSharer(d, version)
 		}
 	}
-	d.seen = true
-	d.unambiguous = d.unambiguous || !seen.Ambiguous
-	d.midSession = d.midSession || seen.MidSession
+	if !known {
+		t.growth++
+	}
+	if own && !known {
+		d.Versions = append(d.Versions, version)
+		// The first version came with the sighting that was counted for the definition.
+		h.sightings += min(len(d.Versions)-1, 1)
+	}
 }
 
-// Decide merges a decision and reports whether it was new; the latest stands, and of two at once the rejection.
-func (h *History) Decide(decision *Decision) bool {
+func (h *History) addSharer(d *definition, version string) {
+	if h.sharers == nil {
+		h.sharers = map[definitionVersion]struct{}{}
+	}
+	h.sharers[definitionVersion{d, version}] = struct{}{}
+}
+
+func (h *History) hasOwnVersion(t *tool, d *definition, version string) bool {
+	if held := t.holders.of(version); held.definition == d && held.own {
+		return true
+	}
+	_, shares := h.sharers[definitionVersion{d, version}]
+	return shares
+}
+
+func (h *History) addDecision(decision *Decision) {
 	id := decision.ID()
 	if _, known := h.decisions[id]; known {
-		return false
+		return
+	}
+	if h.decisions == nil {
+		h.decisions = map[string]struct{}{}
 	}
 	h.decisions[id] = struct{}{}
 	t, d := h.entry(decision.ToolKey, decision.Pin)
-	defer h.recount(t)
+	before := d.outcome()
 	d.decisions++
-	at, before := decision.At.UnixMicro(), d.outcome
-	if d.outcome == "" || at > d.decidedAt || at == d.decidedAt && decision.Outcome == Reject {
-		d.outcome, d.decidedAt = decision.Outcome, at
+	if d.decision == nil || decision.Overrules(d.decision) {
+		d.decision = decision
 	}
-	if d.outcome == Approve && before != Approve {
+	h.decided(t, d, before)
+}
+
+// addFinding keeps a change that paged from becoming first sight once the records that it paged against are withdrawn.
+func (h *History) addFinding(f *Finding) {
+	if f.Route != Page || f.Verdict == NewServer || f.Verdict == Rejected {
+		return
+	}
+	t, d := h.entry(f.ToolKey, f.Pin)
+	d.pagedAsChange = true
+	d.departedFrom = max(d.departedFrom, f.ReferencePin)
+	h.recount(t)
+}
+
+// decided keeps a tool's approved definitions in step with a change of outcome.
+func (h *History) decided(t *tool, d *definition, before Outcome) {
+	if d.outcome() == Approve && before != Approve {
 		t.approved = append(t.approved, d)
-	} else if d.outcome != Approve && before == Approve {
+	} else if d.outcome() != Approve && before == Approve {
 		t.approved = slices.DeleteFunc(t.approved, func(other *definition) bool { return other == d })
 	}
-	return true
+	h.recount(t)
+}
+
+// evict forgets a definition, whose versions pass to EvictedPin. One that has since been decided stays.
+func (h *History) evict(e *Eviction) {
+	t, d := h.find(e.ToolKey, e.Pin)
+	if d == nil || t.keeps(d) {
+		return
+	}
+	_, heir := h.entry(e.ToolKey, EvictedPin)
+	for _, version := range d.Versions {
+		delete(h.sharers, definitionVersion{d, version})
+		if t.holders.of(version).definition == d {
+			t.holders.set(version, holder{definition: heir})
+		}
+	}
+	if d.own {
+		h.sightings -= max(len(d.Versions), 1)
+	}
+	h.variants--
+	t.remove(d)
 }
 
 func (h *History) recount(t *tool) {
 	if t.guarded {
 		h.guarded--
 	}
-	if t.guarded = len(t.approved) > 0 || t.kind != Instructions && len(t.references(t.first)) > 0; t.guarded {
+	t.guarded = len(t.approved) > 0 || len(t.references(t.original())) > 0 && t.first.Kind != Instructions
+	if t.guarded {
 		h.guarded++
 	}
 }
 
 func (h *History) entry(toolKey, pin string) (*tool, *definition) {
-	t := h.tools[toolKey]
+	t, d := h.find(toolKey, pin)
+	if d != nil {
+		return t, d
+	}
+	d = &definition{Summary: Summary{ToolKey: toolKey, Pin: pin}}
 	if t == nil {
-		t = &tool{}
+		t = &tool{initial: d}
 		h.tools[toolKey] = t
+		return t, d
 	}
-	d, known := t.defs.Get(pin)
-	if !known {
-		d = &definition{pin: pin}
-		t.defs.Add(pin, d)
+	if t.others == nil {
+		t.others = map[string]*definition{}
 	}
+	t.others[pin] = d
+	h.variants++
 	return t, d
 }
 
 // find returns a tool and its definition, either of which is nil if it has no record.
-func (h *History) find(toolKey, pin string) (t *tool, d *definition) {
-	if t = h.tools[toolKey]; t != nil {
-		d, _ = t.defs.Get(pin)
-	}
-	return t, d
-}
-
-// Knows reports whether the sighting says nothing that the records do not.
-func (h *History) Knows(seen *Sighting) bool {
-	_, d := h.find(seen.ToolKey, seen.Pin)
-	if d == nil {
-		return false
-	}
-	_, ok := d.claims.Get(seen.claim())
-	return ok && !slices.ContainsFunc(seen.Cues, func(cue string) bool { return !slices.Contains(d.cues, cue) })
-}
-
-// Follow moves a sighting's time past the records that it came after, so that no clock can unseat a reference.
-func (h *History) Follow(seen *Sighting) {
-	at := seen.First.UnixMicro()
-	if t := h.tools[seen.ToolKey]; t != nil && t.first != nil {
-		at = max(at, t.latest+1)
-	}
-	if opening, ok := h.openings[seen.Kind]; ok && opening.listing != seen.ListingID {
-		at = max(at, opening.micros+1)
-	}
-	seen.First = time.UnixMicro(at).UTC()
-}
-
-// Opening returns the ListingID of the earliest sighting of a kind, if there is one.
-func (h *History) Opening(kind Kind) (listingID string, ok bool) {
-	opening, ok := h.openings[kind]
-	return opening.listing, ok
-}
-
-// Decided reports whether a person has approved or rejected anything of the server's.
-func (h *History) Decided() bool { return len(h.decisions) > 0 }
-
-// Len returns the number of distinct sightings.
-func (h *History) Len() int { return h.claims }
-
-// HasReference reports whether the server has a reference, beyond first-seen instructions that every handshake leaves.
-func (h *History) HasReference() bool { return h.guarded > 0 }
-
-// Relatives returns the pins that a new definition of a tool most likely derives from: its references, then its newest.
-func (h *History) Relatives(toolKey string) []string {
+func (h *History) find(toolKey, pin string) (*tool, *definition) {
 	t := h.tools[toolKey]
 	if t == nil {
-		return nil
+		return nil, nil
 	}
-	var pins []string
-	for _, d := range t.references(t.first) {
-		pins = append(pins, d.pin)
-	}
-	if t.newest != nil && !slices.Contains(pins, t.newest.pin) {
-		pins = append(pins, t.newest.pin)
-	}
-	return pins
-}
-
-// Pins returns each definition that a tool has had, with the time of its latest sighting.
-func (h *History) Pins(toolKey string) map[string]time.Time {
-	pins := map[string]time.Time{}
-	if t := h.tools[toolKey]; t != nil {
-		for d := range t.defs.Values {
-			if d.seen {
-				pins[d.pin] = time.UnixMicro(max(d.first.micros, d.versionAt))
-			}
-		}
-	}
-	return pins
-}
-
-// references returns the approved definitions or, while there are none, the first one if it is fit to be one.
-func (t *tool) references(first *definition) []*definition {
-	if len(t.approved) == 0 && first != nil && first.unambiguous && first.outcome != Reject {
-		return []*definition{first}
-	}
-	return t.approved
+	return t, t.definition(pin)
 }

@@ -1,6 +1,7 @@
 package baseline
 
 import (
+	"cmp"
 	"strconv"
 	"strings"
 	"time"
@@ -36,8 +37,63 @@ func (s *Sighting) ID() string {
 		strconv.FormatBool(s.Ambiguous), strings.Join(s.Cues, " "))
 }
 
+// Key implements Record.
+func (s *Sighting) Key() string {
+	return SightingsKey(s.ToolKey, s.Pin) + s.ID()[:keyDigits]
+}
+
 // Earlier orders sightings by time, and breaks ties the same way everywhere.
 func (s *Sighting) Earlier(other *Sighting) bool { return s.moment().before(other.moment()) }
+
+// EvictedPin stands in a sighting for every evicted definition of a tool, so that the versions which they had stay known.
+const EvictedPin = "0000000000000000000000000000000000000000000000000000000000000000"
+
+// Text is the canonical definition that a pin covers.
+type Text struct {
+	Pin  string `json:"tool_sha256"`
+	Text string `json:"definition"`
+}
+
+// Key implements Record.
+func (t *Text) Key() string { return "text/" + t.Pin }
+
+// Comparison records how a definition in a server's first listing differed from a look-alike's references.
+type Comparison struct {
+	Server    string `json:"mcp_server"`
+	ToolKey   string `json:"tool_key"`
+	Pin       string `json:"tool_sha256"`
+	LookAlike string `json:"look_alike"`
+	// ReferencePin is empty if the look-alike has no such tool.
+	ReferencePin string `json:"reference_sha256,omitzero"`
+	// NewCues are the strong cues that the look-alike's references lack.
+	NewCues []string `json:"new_cues,omitempty"`
+}
+
+// Key implements Record.
+func (c *Comparison) Key() string {
+	return DefinitionKey(c.ToolKey, c.Pin) + "c" + Digest(c.LookAlike)[:keyDigits]
+}
+
+// Eviction takes an undecided definition out of the journal, with every record about it but the findings that are still to be reported.
+type Eviction struct {
+	ToolKey string `json:"tool_key"`
+	Pin     string `json:"tool_sha256"`
+}
+
+// Key implements Record.
+func (e *Eviction) Key() string { return DefinitionKey(e.ToolKey, e.Pin) + "e" }
+
+// Retraction takes one sighting or decision out of the journal.
+type Retraction struct{ Record Record }
+
+// Key implements Record.
+func (r *Retraction) Key() string { return "retraction/" + r.Record.Key() }
+
+// Removal takes a whole server out of the journal.
+type Removal struct{}
+
+// Key implements Record.
+func (*Removal) Key() string { return "removal" }
 
 // Outcome is what a person decided.
 type Outcome string
@@ -64,12 +120,32 @@ func (d *Decision) ID() string {
 	return Digest("decision", d.ToolKey, d.Pin, string(d.Outcome), d.By, strconv.FormatInt(d.At.UnixMicro(), 10))
 }
 
-// Records is a part of a baseline, to be merged with others by union.
-type Records struct {
-	Sightings []Sighting
-	Decisions []Decision
-	// Texts holds canonical definitions by pin, where the carrier has them.
-	Texts map[string]string
+// Key implements Record.
+func (d *Decision) Key() string { return "decision/" + d.ID() }
+
+// Overrules reports whether the decision stands over another: the latest does, and of two at once the rejection.
+func (d *Decision) Overrules(other *Decision) bool {
+	order := cmp.Compare(d.At.UnixMicro(), other.At.UnixMicro())
+	return order > 0 || order == 0 && d.Outcome == Reject
+}
+
+// Rejections returns the rejections that no other of the decisions overrules.
+func Rejections(decisions []Decision) []*Decision {
+	standing := map[[2]string]*Decision{}
+	for i := range decisions {
+		d := &decisions[i]
+		key := [2]string{d.ToolKey, d.Pin}
+		if standing[key] == nil || d.Overrules(standing[key]) {
+			standing[key] = d
+		}
+	}
+	var rejections []*Decision
+	for _, d := range standing {
+		if d.Outcome == Reject {
+			rejections = append(rejections, d)
+		}
+	}
+	return rejections
 }
 
 // UnknownVersion stands in events for a server that claimed no version.

@@ -22,15 +22,16 @@ func TestVerdictCases(t *testing.T) {
 		t.Run(c.Name, func(t *testing.T) {
 			h := baseline.NewHistory()
 			h.Merge(c.Records)
+			before := h.Size()
 			j := h.Judge(&c.Event, c.Policy)
 			if diff := cmp.Diff(c.Want, cases.Want{Verdict: j.Verdict, Route: j.Route, Reasons: j.Reasons}); diff != "" {
 				t.Error(diff)
 			}
-			if h.Len() != len(c.Records.Sightings) {
-				t.Errorf("judging left %d sightings of %d", h.Len(), len(c.Records.Sightings))
+			if h.Size() != before {
+				t.Errorf("judging left %+v of %+v", h.Size(), before)
 			}
-			h.Add(&c.Event)
-			standing, _ := h.Standing(c.Event.Kind, c.Event.ToolKey, c.Event.Pin, c.Policy)
+			h.Apply(&c.Event)
+			standing, _ := h.Standing(c.Event.ToolKey, c.Event.Pin, c.Policy)
 			if j.Verdict != baseline.Unchanged && !cmp.Equal(j, standing) {
 				t.Errorf("once recorded, the definition stands otherwise: %s", cmp.Diff(j, standing))
 			}
@@ -56,16 +57,17 @@ func TestRecordsMergeInAnyOrder(t *testing.T) {
 		var records []func(*baseline.History)
 		for range r.IntN(10) {
 			seen := randomSighting(r)
-			records = append(records, func(h *baseline.History) { h.Add(&seen) })
+			records = append(records, func(h *baseline.History) { h.Apply(&seen) })
 			if r.IntN(3) == 0 {
 				decision := baseline.Decision{ToolKey: seen.ToolKey, Pin: seen.Pin, At: time.Unix(r.Int64N(3), 0), Outcome: baseline.Approve}
 				if r.IntN(2) == 0 {
 					decision.Outcome = baseline.Reject
 				}
-				records = append(records, func(h *baseline.History) { h.Decide(&decision) })
+				records = append(records, func(h *baseline.History) { h.Apply(&decision) })
 			}
 		}
-		ordered, shuffled := baseline.NewHistory(), baseline.NewHistory()
+		ordered := baseline.NewHistory()
+		shuffled := baseline.NewHistory()
 		for _, add := range records {
 			add(ordered)
 		}
@@ -84,29 +86,31 @@ func TestRecordsMergeInAnyOrder(t *testing.T) {
 func TestAPageIsNeverDemotedWithoutADecision(t *testing.T) {
 	r := rand.New(rand.NewPCG(3, 4))
 	for round := range 3000 {
-		h, paged := baseline.NewHistory(), map[string]bool{}
+		h := baseline.NewHistory()
+		paged := map[string]bool{}
 		for range 12 {
 			seen := randomSighting(r)
 			// A first sight that is later read one way becomes a reference, and its cues then count as old.
-			seen.Ambiguous, seen.Cues = false, []string{"cue:" + seen.Pin}[:round%2]
+			seen.Ambiguous = false
+			seen.Cues = []string{"cue:" + seen.Pin}[:round%2]
 			route := h.Judge(&seen, baseline.Policy{}).Route
 			id := fmt.Sprint(seen.ToolKey, seen.Pin)
 			if paged[id] && route != baseline.Page {
 				t.Fatalf("round %d: %+v fell from page to %s", round, seen, route)
 			}
 			paged[id] = route == baseline.Page
-			h.Follow(&seen)
-			h.Add(&seen)
+			seen.First = h.Date(&seen)
+			h.Apply(&seen)
 		}
 	}
 }
 
 func TestAnEarlierClockCannotUnseatAReference(t *testing.T) {
 	h := baseline.NewHistory()
-	h.Add(&baseline.Sighting{Kind: baseline.Tool, ToolKey: "t", Pin: "B", Version: "1", ListingID: "y", First: time.Unix(100, 0)})
+	h.Apply(&baseline.Sighting{Kind: baseline.Tool, ToolKey: "t", Pin: "B", Version: "1", ListingID: "y", First: time.Unix(100, 0)})
 	old := baseline.Sighting{Kind: baseline.Tool, ToolKey: "t", Pin: "A", Version: "1", ListingID: "x", First: time.Unix(50, 0)}
-	h.Follow(&old)
-	h.Add(&old)
+	old.First = h.Date(&old)
+	h.Apply(&old)
 	if j := h.Judge(&old, baseline.Policy{}); j.Verdict != baseline.SilentDrift || j.ReferencePin != "B" {
 		t.Errorf("got %+v, want silent drift from B", j)
 	}
@@ -127,11 +131,11 @@ func TestDeployVersion(t *testing.T) {
 func TestHasReferenceFollowsTheRecords(t *testing.T) {
 	h := baseline.NewHistory()
 	see := func(kind baseline.Kind, ambiguous bool) func() {
-		return func() { h.Add(&baseline.Sighting{Kind: kind, ToolKey: string(kind), Pin: "A", Ambiguous: ambiguous}) }
+		return func() { h.Apply(&baseline.Sighting{Kind: kind, ToolKey: string(kind), Pin: "A", Ambiguous: ambiguous}) }
 	}
 	decide := func(kind baseline.Kind, outcome baseline.Outcome, at int64) func() {
 		return func() {
-			h.Decide(&baseline.Decision{ToolKey: string(kind), Pin: "A", Outcome: outcome, At: time.Unix(at, 0)})
+			h.Apply(&baseline.Decision{ToolKey: string(kind), Pin: "A", Outcome: outcome, At: time.Unix(at, 0)})
 		}
 	}
 	for i, step := range []struct {
@@ -146,7 +150,8 @@ func TestHasReferenceFollowsTheRecords(t *testing.T) {
 		{decide(baseline.Instructions, baseline.Approve, 3), true},
 		{decide(baseline.Instructions, baseline.Reject, 4), false},
 	} {
-		if step.add(); h.HasReference() != step.want {
+		step.add()
+		if h.HasReference() != step.want {
 			t.Errorf("after step %d, HasReference is not %v", i, step.want)
 		}
 	}

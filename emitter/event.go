@@ -48,6 +48,7 @@ type Event struct {
 	Reasons      []string `json:"reasons,omitzero"`
 	Reference    string   `json:"reference,omitzero"`
 	ReferencePin string   `json:"reference_sha256,omitzero"`
+	LookAlike    string   `json:"look_alike,omitzero"`
 	JudgedBy     string   `json:"judged_by,omitzero"`
 
 	// Inputs of the verdict, which listing events carry even when empty or false.

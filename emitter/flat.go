@@ -3,6 +3,7 @@ package emitter
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"time"
 
@@ -35,6 +36,7 @@ func (e *Event) AppendFlat(b []byte) []byte {
 	}
 	b = text(b, `,"reference":`, e.Reference)
 	b = text(b, `,"reference_sha256":`, e.ReferencePin)
+	b = text(b, `,"look_alike":`, e.LookAlike)
 	b = text(b, `,"judged_by":`, e.JudgedBy)
 	b = e.appendFacts(b)
 	b = text(b, `,"server_version":`, e.ServerVersion)
@@ -145,7 +147,21 @@ func appendString(b []byte, s string) []byte {
 	if plain.String(s) {
 		return append(append(append(b, '"'), s...), '"')
 	}
-	// The only error is invalid UTF-8, which the call has already replaced with U+FFFD.
-	b, _ = jsontext.AppendQuote(b, s)
-	return b
+	return appendEscaped(b, s)
+}
+
+// appendEscaped escapes quotes itself, since a definition is JSON and has one in every few bytes.
+func appendEscaped(b []byte, s string) []byte {
+	b = append(b, '"')
+	for {
+		n := plain.Prefix(s)
+		b = append(b, s[:n]...)
+		if n == len(s) || s[n] != '"' && s[n] != '\\' {
+			// The only error is invalid UTF-8, which the call has already replaced with U+FFFD.
+			quoted, _ := jsontext.AppendQuote(b, s[n:])
+			return slices.Delete(quoted, len(b), len(b)+1)
+		}
+		b = append(b, '\\', s[n])
+		s = s[n+1:]
+	}
 }

@@ -36,8 +36,8 @@ func DefaultConfig() Config { return Config{} }
 type Client struct {
 	cfg      Config
 	endpoint *sinks.Endpoint
-	// clock is Splunk's time at its last reply, and pulled its time at the last whole Pull.
-	clock, pulled time.Time
+	// clock is Splunk's time at its last reply.
+	clock time.Time
 }
 
 // NewClient checks the settings and does not connect.

@@ -10,9 +10,12 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
 
+	"mcptap/baseline"
+	digests "mcptap/baseline/digest"
+	"mcptap/baseline/policy"
+	"mcptap/baseline/track"
 	"mcptap/emitter"
 	"mcptap/internal/mcp"
-	"mcptap/internal/pipeline"
 	"mcptap/internal/spltest"
 	"mcptap/internal/traffic"
 )
@@ -26,6 +29,82 @@ const (
 	arrived  = "MCP - New servers and tools"
 )
 
+const maxTools = 10_000
+
+// tap tracks servers in memory, since the engine imports this package and so cannot be used in its tests.
+type tap struct {
+	take          func(*emitter.Event)
+	deployVersion string
+
+	digester *digests.Digester
+	servers  map[string]*track.Server
+	texts    map[string]string
+	result   track.Result
+}
+
+func (p *tap) observe(o *mcp.Origin, step func(*track.Server, track.Observation)) {
+	if p.servers[o.Server] == nil {
+		p.servers[o.Server] = track.NewServer(o.Server)
+	}
+	rule := policy.Rule{Name: o.Server, DeployVersion: p.deployVersion}
+	limits := track.Limits{MaxTools: maxTools, MaxDefinitions: 1_000_000, Definitions: true}
+	step(p.servers[o.Server], track.Observation{Origin: o, Settings: track.NewSettings(rule, limits)})
+	p.emit()
+}
+
+func (p *tap) emit() {
+	for _, e := range p.result.Events {
+		e.Sensor = "tap"
+		e.Instance = "tap"
+		p.take(&e)
+	}
+	p.result.Reset()
+}
+
+func (p *tap) page(origin *mcp.Origin, l track.Listing) {
+	for _, item := range l.Page.Items {
+		p.texts[item.Pin] = item.Text
+	}
+	l.Texts = p.texts
+	p.observe(origin, func(s *track.Server, o track.Observation) {
+		l.Observation = o
+		s.Listing(&l, &p.result)
+	})
+}
+
+func (p *tap) Listing(l *mcp.Listing) {
+	p.page(&l.Origin, track.Listing{Page: p.digester.Page(track.KindOf(l.List), l.Items), Chain: l.Chain, Complete: l.Complete})
+}
+
+func (p *tap) Instructions(in *mcp.Instructions) {
+	p.page(&in.Origin, track.Listing{Page: p.digester.Page(baseline.Instructions, in.Value), Chain: in.Position})
+}
+
+func (p *tap) Call(c *mcp.Call) {
+	p.observe(&c.Origin, func(s *track.Server, o track.Observation) {
+		s.Call(&track.Call{Observation: o, Tool: c.Tool}, &p.result)
+	})
+}
+
+func (p *tap) ListChanged(n *mcp.ListChanged) {
+	p.observe(&n.Origin, func(s *track.Server, o track.Observation) {
+		s.ListChanged(&track.Notice{Observation: o, List: n.List}, &p.result)
+	})
+}
+
+func (p *tap) BlindSpot(b *mcp.BlindSpot) {
+	p.observe(&b.Origin, func(s *track.Server, o track.Observation) {
+		s.BlindSpot(&track.BlindSpot{Observation: o, Reason: b.Reason}, &p.result)
+	})
+}
+
+func (p *tap) Finish() {
+	for _, s := range p.servers {
+		s.Finish(&p.result)
+	}
+	p.emit()
+}
+
 // site is a Splunk with the app, and the taps that feed it.
 type site struct {
 	*spltest.Splunk
@@ -33,7 +112,7 @@ type site struct {
 	// origin is that of the next observation, and skew how far the taps' clocks are from Splunk's.
 	origin mcp.Origin
 	skew   time.Duration
-	tap    *pipeline.Pipeline
+	tap    *tap
 	sent   uint64
 	lines  []byte
 }
@@ -58,12 +137,10 @@ func (s *site) check(err error) {
 
 func (s *site) Append(e *emitter.Event) {
 	line := append(e.AppendFlat(nil), '\n')
-	s.sent, s.lines = s.sent+1, append(s.lines, line...)
+	s.sent++
+	s.lines = append(s.lines, line...)
 	s.check(s.Index(s.Now, line))
 }
-
-func (s *site) Appended() uint64 { return s.sent }
-func (s *site) Durable() uint64  { return s.sent }
 
 // serve is a new session under a version, seen by a new tap with an empty disk.
 func (s *site) serve(version string, tools ...string) {
@@ -72,9 +149,7 @@ func (s *site) serve(version string, tools ...string) {
 }
 
 func (s *site) start() {
-	var err error
-	s.tap, err = pipeline.New(pipeline.DefaultConfig(), pipeline.Options{Out: s})
-	s.check(err)
+	s.tap = &tap{take: s.Append, digester: digests.New(maxTools), servers: map[string]*track.Server{}, texts: map[string]string{}}
 }
 
 // again is a new session, seen by the same tap.

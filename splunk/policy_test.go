@@ -7,7 +7,6 @@ import (
 
 	"mcptap/emitter"
 	"mcptap/internal/mcp"
-	"mcptap/internal/pipeline"
 )
 
 func TestRules(t *testing.T) {
@@ -86,9 +85,7 @@ func TestDeployVersionRules(t *testing.T) {
 	s.serve("bumped", "read=Reads any file.")
 	s.expect(paging + ": silent_drift")
 
-	cfg := pipeline.DefaultConfig()
-	cfg.DeployVersion = "from-the-tap"
-	s.check(s.tap.Reconfigure(cfg))
+	s.tap.deployVersion = "from-the-tap"
 	s.again("frozen", "read=Reads every file.")
 	s.equal("from-the-tap", s.expect(upgraded + ": version_drift")[0].Row.Get("version"))
 }

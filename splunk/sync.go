@@ -34,17 +34,13 @@ type row interface {
 	addTo(*baseline.Records) error
 }
 
-// Pull returns all of the KV store's records on its first call, and after that those written lately, which may repeat.
+// Pull returns all of the KV store's records.
 func (c *Client) Pull(ctx context.Context) (baseline.Records, error) {
-	var since time.Time
-	if !c.pulled.IsZero() {
-		since = c.pulled.Add(-overlap)
-	}
-	records, began, err := c.readAll(ctx, since)
+	records, _, err := c.readAll(ctx, time.Time{})
 	if err != nil {
 		return baseline.Records{}, err
 	}
-	c.pulled = began
+	new(baseline.Renamer).Records(&records)
 	return records, nil
 }
 
@@ -61,7 +57,8 @@ func (c *Client) readAll(ctx context.Context, since time.Time) (records baseline
 	return records, began, read[textRow](ctx, c, texts, since, &records)
 }
 
-// read goes on to an empty page, since Splunk may cut one short. Rows are only added, so none slips between pages.
+// read goes on to an empty page, since Splunk may cut one short. A row slips between pages only if another
+// is deleted meanwhile, and the next whole read has it.
 func read[R row](ctx context.Context, c *Client, collection string, since time.Time, records *baseline.Records) error {
 	query := url.Values{"sort": {"_key"}, "limit": {strconv.Itoa(pageRows)}}
 	if !since.IsZero() {
@@ -105,9 +102,11 @@ func (c *Client) Push(ctx context.Context, records baseline.Records) (baseline.R
 }
 
 // lacking returns the offered records that are not held, which includes a sighting earlier than its held twin.
+// It leaves out the versions of evicted definitions, which Splunk would queue as a definition.
 func lacking(held, offered baseline.Records) baseline.Records {
 	news := baseline.Records{Texts: map[string]string{}}
-	earliest, known := map[string]*baseline.Sighting{}, map[string]bool{}
+	earliest := map[string]*baseline.Sighting{}
+	known := map[string]bool{}
 	for _, list := range [][]baseline.Sighting{held.Sightings, offered.Sightings} {
 		for i := range list {
 			if id := list[i].ID(); earliest[id] == nil || list[i].Earlier(earliest[id]) {
@@ -116,7 +115,7 @@ func lacking(held, offered baseline.Records) baseline.Records {
 		}
 	}
 	for i := range offered.Sightings {
-		if s := &offered.Sightings[i]; earliest[s.ID()] == s {
+		if s := &offered.Sightings[i]; earliest[s.ID()] == s && s.Pin != baseline.EvictedPin {
 			news.Sightings = append(news.Sightings, *s)
 		}
 	}
@@ -125,7 +124,8 @@ func lacking(held, offered baseline.Records) baseline.Records {
 	}
 	for _, d := range offered.Decisions {
 		if id := d.ID(); !known[id] {
-			news.Decisions, known[id] = append(news.Decisions, d), true
+			news.Decisions = append(news.Decisions, d)
+			known[id] = true
 		}
 	}
 	for pin, text := range offered.Texts {
@@ -144,7 +144,8 @@ func write[T any](ctx context.Context, c *Client, collection string, items []T, 
 			if err != nil {
 				return err
 			}
-			batch, size = append(batch, document), size+len(document)
+			batch = append(batch, document)
+			size += len(document)
 		}
 		body, err := json.Marshal(batch)
 		if err != nil {

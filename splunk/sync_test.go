@@ -86,18 +86,27 @@ func TestASyncLosesNobodysDecision(t *testing.T) {
 	s.expect()
 }
 
-func TestPullReturnsOnlyWhatIsRecent(t *testing.T) {
+func TestASourceSeesNewRowsAtOnceAndDeletedOnesAtItsNextWholeRead(t *testing.T) {
 	s := known(t)
-	c := s.connect(Config{Token: token})
-	s.Now = s.Now.Add(time.Hour)
-	old := s.pull(c)
-	s.equal("0 sightings, 0 decisions, 0 texts", sizes(s.pull(c)))
+	source := s.connect(Config{Token: token}).Source()
+	readAfter := func(d time.Duration) *baseline.Records {
+		s.Now = s.Now.Add(d)
+		records, err := source.Read(t.Context())
+		s.check(err)
+		return records
+	}
+	old := readAfter(time.Hour)
+	s.equal("2 sightings, 2 decisions, 2 texts", sizes(*old))
+	s.equal(true, readAfter(time.Minute) == nil)
 
 	// A decision is new by when it reached Splunk, however long ago it was made.
 	old.Decisions[0].At = old.Decisions[0].At.Add(-24 * time.Hour)
-	s.push(s.connect(Config{Token: token}), old)
-	s.Now = s.Now.Add(time.Hour)
-	s.equal(old.Decisions[:1], s.pull(c).Decisions)
+	s.push(s.connect(Config{Token: token}), *old)
+	s.equal("2 sightings, 3 decisions, 2 texts", sizes(*readAfter(time.Minute)))
+
+	s.search("| inputlookup " + decisions + " | where false() | outputlookup " + decisions)
+	s.equal(true, readAfter(wholeEvery) == nil)
+	s.equal("2 sightings, 0 decisions, 2 texts", sizes(*readAfter(time.Minute)))
 }
 
 func TestALargeBaselineTravelsInPages(t *testing.T) {

@@ -69,11 +69,11 @@ func (w *twin) random(r *rand.Rand, at time.Time) baseline.Sighting {
 
 func (w *twin) add(seen baseline.Sighting) {
 	if !w.Knows(&seen) {
-		w.Follow(&seen)
-		w.Add(&seen)
+		seen.First = w.Date(&seen)
+		w.Apply(&seen)
 		w.known = append(w.known, seen)
 	}
-	if j, _ := w.Standing(seen.Kind, seen.ToolKey, seen.Pin, w.policy); j.Route.Gravity() > cmp.Or(w.open[definitionID(&seen)], baseline.None).Gravity() {
+	if j, _ := w.Standing(seen.ToolKey, seen.Pin, w.policy); j.Route.Gravity() > cmp.Or(w.open[definitionID(&seen)], baseline.None).Gravity() {
 		w.open[definitionID(&seen)] = j.Route
 	}
 }
@@ -92,7 +92,7 @@ func TestRandomHistoriesStandAsInGo(t *testing.T) {
 			}
 			seen := &w.known[r.IntN(len(w.known))]
 			d := baseline.Decision{ToolKey: seen.ToolKey, Pin: seen.Pin, At: s.Now, Outcome: []baseline.Outcome{baseline.Approve, baseline.Reject}[r.IntN(2)]}
-			w.Decide(&d)
+			w.Apply(&d)
 			delete(w.open, definitionID(seen))
 			row := newDecisionRow(&d, s.Now)
 			decided = append(decided, row.DefinitionID+"="+row.Ruling)
@@ -108,7 +108,7 @@ func TestRandomHistoriesStandAsInGo(t *testing.T) {
 		want, got, wantOpen, gotOpen := map[string]string{}, map[string]string{}, map[string]baseline.Route{}, map[string]baseline.Route{}
 		for _, w := range twins {
 			for _, seen := range w.known {
-				j, _ := w.Standing(seen.Kind, seen.ToolKey, seen.Pin, w.policy)
+				j, _ := w.Standing(seen.ToolKey, seen.Pin, w.policy)
 				want[definitionID(&seen)] = strings.Join(append([]string{string(j.Verdict), string(j.Route), string(j.Reference)}, j.Reasons...), " ")
 			}
 			for id, route := range w.open {

@@ -24,6 +24,7 @@ type change struct {
 	Message         string           `json:"message"`
 	Version         string           `json:"version"`
 	PreviousVersion string           `json:"previous_version,omitzero"`
+	LookAlike       string           `json:"look_alike,omitzero"`
 	At              time.Time        `json:"found_at"`
 	Overdue         bool             `json:"overdue"`
 	Reverted        bool             `json:"reverted"`
@@ -51,7 +52,7 @@ func Changes(w io.Writer, changes []*review.Change) error {
 		out := change{
 			ID: c.ID, Server: c.Server.Name, Owner: c.Server.Owner, Status: c.Status, Verdict: lead.Verdict, Route: lead.Route,
 			Reasons: baseline.Reasons(findings), Message: baseline.Explain(findings), At: c.At,
-			Version: cmp.Or(lead.Version, baseline.UnknownVersion), PreviousVersion: lead.PreviousVersion,
+			Version: cmp.Or(lead.Version, baseline.UnknownVersion), PreviousVersion: lead.PreviousVersion, LookAlike: lead.LookAlike,
 			Overdue: c.Overdue, Reverted: c.Reverted, ServedAgain: c.ServedAgain, Definitions: make([]definition, len(c.Items)),
 		}
 		for i, it := range c.Items {

@@ -11,7 +11,7 @@ import (
 
 const (
 	formatName    = "mcptap-baseline"
-	formatVersion = 1
+	formatVersion = 2
 )
 
 // header is the part of a file that every version has.
@@ -32,9 +32,11 @@ type entry struct {
 	DescHash string `json:"tool_desc_sha256,omitzero"`
 	Schema   string `json:"schema_sha256,omitzero"`
 
-	Decisions []decision     `json:"decisions,omitempty"`
-	Sightings []sighting     `json:"sightings,omitempty"`
-	Text      jsontext.Value `json:"definition,omitzero"`
+	Decisions []decision `json:"decisions,omitempty"`
+	Sightings []sighting `json:"sightings,omitempty"`
+	// LookAlikes came with version 2.
+	LookAlikes []lookAlike    `json:"look_alikes,omitempty"`
+	Text       jsontext.Value `json:"definition,omitzero"`
 }
 
 type decision struct {
@@ -52,6 +54,12 @@ type sighting struct {
 	WeakCues   []string  `json:"weak_cues,omitempty"`
 	MidSession bool      `json:"mid_session,omitzero"`
 	Ambiguous  bool      `json:"ambiguous,omitzero"`
+}
+
+type lookAlike struct {
+	Server       string   `json:"mcp_server"`
+	ReferencePin string   `json:"reference_sha256,omitzero"`
+	NewCues      []string `json:"new_cues"`
 }
 
 // instant gives a time the precision and the zone that records have everywhere.

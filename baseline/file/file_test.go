@@ -133,7 +133,7 @@ func TestFaultsNameTheirLine(t *testing.T) {
 		{`"decisions"`, `"decision"`, lineOf(`"decisions"`, 0) + `"decision": unknown`},
 		{`"first_seen": "2026`, `"first_seen": "March`, lineOf(`"first_seen"`, 0) + `"first_seen"`},
 		{`      "decisions"`, "<<<<<<< HEAD\n", lineOf(`"decisions"`, 0) + "invalid character '<'"},
-		{`"format_version": 1`, `"format_version": 2, "more": 1`, "a newer mcptap"},
+		{`"format_version": 1`, `"format_version": 3, "more": 1`, "a newer mcptap"},
 		{`"hash_recipe": 1`, `"hash_recipe": 2`, "a newer mcptap"},
 		{text, text[:len(text)/2], "unexpected EOF"},
 		{text, `{"bomFormat":"CycloneDX"}`, "not a baseline file"},

@@ -60,6 +60,7 @@ func Read(r io.Reader) (baseline.Records, error) {
 			return baseline.Records{}, fmt.Errorf("line %d: %.80q of %.200q: %w", line(data, int64(start)), p.entry.Name, p.entry.Server, err)
 		}
 	}
+	new(baseline.Renamer).Records(&records)
 	return records, nil
 }
 
@@ -140,6 +141,11 @@ func (e *entry) addTo(records *baseline.Records) error {
 		records.Sightings = append(records.Sightings, baseline.Sighting{
 			Server: e.Server, Kind: e.Kind, Name: e.Name, ToolKey: key, Pin: e.Pin, DescHash: e.DescHash, Schema: e.Schema, Version: s.Version,
 			First: instant(s.First), ListingID: s.ListingID, Cues: s.Cues, WeakCues: s.WeakCues, MidSession: s.MidSession, Ambiguous: s.Ambiguous,
+		})
+	}
+	for _, l := range e.LookAlikes {
+		records.Comparisons = append(records.Comparisons, baseline.Comparison{
+			Server: e.Server, ToolKey: key, Pin: e.Pin, LookAlike: l.Server, ReferencePin: l.ReferencePin, NewCues: l.NewCues,
 		})
 	}
 	for _, d := range e.Decisions {

@@ -16,8 +16,13 @@ import (
 // Write writes records by server, tool and age, to the same bytes in whatever order they are given.
 func Write(w io.Writer, records baseline.Records) error {
 	out := bufio.NewWriter(w)
-	fmt.Fprintf(out, "{\n\t\"format\": %q,\n\t\"format_version\": %d,\n\t\"hash_recipe\": %d,\n\t\"definitions\": ", formatName, formatVersion, baseline.Recipe)
 	entries := group(records)
+	// Taps of the first release can follow any file that does not need version 2.
+	version := 1
+	if slices.ContainsFunc(entries, func(e *entry) bool { return e.LookAlikes != nil }) {
+		version = formatVersion
+	}
+	fmt.Fprintf(out, "{\n\t\"format\": %q,\n\t\"format_version\": %d,\n\t\"hash_recipe\": %d,\n\t\"definitions\": ", formatName, version, baseline.Recipe)
 	err := pretty.WriteArray(out, len(entries), func(i int) any { return entries[i].with(records.Texts[entries[i].Pin]) }, 1)
 	fmt.Fprint(out, "\n}\n")
 	return cmp.Or(err, out.Flush())
@@ -40,6 +45,12 @@ func group(records baseline.Records) []*entry {
 	for _, d := range distinct(records.Decisions, (*baseline.Decision).ID, func(a, b *baseline.Decision) int { return a.At.Compare(b.At) }) {
 		e := entryOf(d.Server, d.ToolKey, d.Pin)
 		e.Decisions = append(e.Decisions, decision{d.Outcome, d.By, instant(d.At), d.Reason})
+	}
+	for _, c := range distinct(records.Comparisons, (*baseline.Comparison).Key, func(_, _ *baseline.Comparison) int { return 0 }) {
+		// A comparison that found no new cue changes no verdict.
+		if e := entries[[2]string{c.ToolKey, c.Pin}]; e != nil && len(c.NewCues) > 0 {
+			e.LookAlikes = append(e.LookAlikes, lookAlike{c.LookAlike, c.ReferencePin, c.NewCues})
+		}
 	}
 	return slices.SortedFunc(maps.Values(entries), func(a, b *entry) int {
 		return cmp.Or(strings.Compare(a.Server, b.Server), cmp.Compare(a.Kind, b.Kind), strings.Compare(a.Name, b.Name),

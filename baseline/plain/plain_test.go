@@ -11,8 +11,12 @@ func TestEveryByteInEveryPlace(t *testing.T) {
 			for c := range 256 {
 				text := bytes.Repeat([]byte("#"), size)
 				text[at] = byte(c)
-				if want := c >= 0x20 && c < 0x80 && c != '"' && c != '\\'; String(string(text)) != want {
-					t.Fatalf("%q should be plain: %t", text, want)
+				want := at
+				if c >= 0x20 && c < 0x80 && c != '"' && c != '\\' {
+					want = size
+				}
+				if Prefix(string(text)) != want || String(string(text)) != (want == size) {
+					t.Fatalf("%q should start with %d plain bytes", text, want)
 				}
 			}
 		}

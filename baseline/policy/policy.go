@@ -28,7 +28,7 @@ type Rule struct {
 	Version       string   `yaml:"version"`
 	Volatile      []string `yaml:"volatile"`
 	Environment   string   `yaml:"environment"`
-	// Deny holds the drift verdicts that --enforce denies, all of them unless it is given, and DenyNew adds unapproved new tools.
+	// Deny, if given, holds all that --enforce denies: drift verdicts, and the route page. DenyNew adds unapproved new tools.
 	Deny    []string `yaml:"deny"`
 	DenyNew bool     `yaml:"deny_new"`
 	// Expires ends all that the rule silences, but not its name, since a new name would start an empty baseline.
@@ -81,9 +81,9 @@ func (r *Rule) Validate() error {
 	case r.Version != "" && !strings.EqualFold(r.Version, "uninformative"):
 		return fmt.Errorf("version can only be \"uninformative\", not %q; a version that you know goes in deploy_version", r.Version)
 	}
-	for _, verdict := range r.Deny {
-		if !baseline.Verdict(strings.ToLower(verdict)).Drifted() {
-			return fmt.Errorf("deny takes version_drift, unversioned_drift, silent_drift and rejected, not %q; for new tools, set deny_new", verdict)
+	for _, denied := range r.Deny {
+		if !baseline.Verdict(strings.ToLower(denied)).Drifted() && !strings.EqualFold(denied, string(baseline.Page)) {
+			return fmt.Errorf("deny takes page, version_drift, unversioned_drift, silent_drift and rejected, not %q; for new tools, set deny_new", denied)
 		}
 	}
 	_, err := diff.NewMatcher(r.Volatile)
@@ -155,19 +155,17 @@ func (r *Rule) inherit(from *Rule, now time.Time) {
 	}
 }
 
-// Denied returns the verdicts that enforcement denies.
-func (r *Rule) Denied() []baseline.Verdict {
-	var denied []baseline.Verdict
-	if r.Deny == nil {
-		denied = []baseline.Verdict{baseline.VersionDrift, baseline.UnversionedDrift, baseline.SilentDrift, baseline.Rejected}
+// Denies reports whether enforcement denies a definition with a verdict. By default it denies all that drifted or pages.
+func (r *Rule) Denies(verdict baseline.Verdict, pages bool) bool {
+	switch {
+	case verdict == baseline.NewTool && r.DenyNew:
+		return true
+	case r.Deny == nil:
+		return verdict.Drifted() || pages
 	}
-	for _, verdict := range r.Deny {
-		denied = append(denied, baseline.Verdict(strings.ToLower(verdict)))
-	}
-	if r.DenyNew {
-		denied = append(denied, baseline.NewTool)
-	}
-	return denied
+	return slices.ContainsFunc(r.Deny, func(denied string) bool {
+		return strings.EqualFold(denied, string(verdict)) || pages && strings.EqualFold(denied, string(baseline.Page))
+	})
 }
 
 // Policy returns the part of the rule that the verdict takes.

@@ -40,7 +40,8 @@ type Change struct {
 type Item struct {
 	*baseline.Finding
 	Definition *Definition
-	// Bystander marks a first sight that shares its change with drift only because the drift came within seconds.
+	// Bystander marks a first sight that shares its change with drift only because the drift came within seconds,
+	// or with a look-alike's definition that paged.
 	Bystander bool
 }
 
@@ -50,6 +51,15 @@ func (it Item) Status() Status {
 		return Removed
 	}
 	return it.Definition.Status()
+}
+
+func (it Item) pagedAtFirstSight() bool {
+	return it.Verdict == baseline.NewServer && it.Route == baseline.Page
+}
+
+// awaitsPage reports whether a definition that paged in this change has no decision yet.
+func (c *Change) awaitsPage() bool {
+	return slices.ContainsFunc(c.Items, func(it Item) bool { return it.Route == baseline.Page && it.Status() == Pending })
 }
 
 // Lead returns the item that speaks for the change.
@@ -91,11 +101,11 @@ func (c *Change) Marks() []string {
 	return marks
 }
 
-func (s *Server) gatherChanges(findings []baseline.Finding, now time.Time) {
+func (s *Server) gatherChanges(now time.Time) {
 	byID := map[string]*Change{}
 	var gathering []baseline.Finding
-	for i := range findings {
-		f := &findings[i]
+	for i := range s.findings {
+		f := &s.findings[i]
 		if f.ChangeID == "" {
 			gathering = append(gathering, *f)
 			continue
@@ -104,7 +114,9 @@ func (s *Server) gatherChanges(findings []baseline.Finding, now time.Time) {
 	}
 	s.placeTogether(byID, gathering)
 	for _, imported := range s.unfound() {
-		s.placeTogether(byID, imported)
+		for i := range imported {
+			s.place(byID, imported[i].ChangeID, &imported[i])
+		}
 	}
 	for _, c := range s.Changes {
 		c.order()
@@ -129,13 +141,15 @@ func (s *Server) place(byID map[string]*Change, id string, f *baseline.Finding) 
 	c := byID[id]
 	if c == nil {
 		c = &Change{ID: id, Server: s, At: f.At}
-		byID[id], s.Changes = c, append(s.Changes, c)
+		byID[id] = c
+		s.Changes = append(s.Changes, c)
 	}
 	if f.At.Before(c.At) {
 		c.At = f.At
 	}
 	d.found = d.found || f.Verdict != baseline.Removed
 	d.paged = d.paged || f.Route == baseline.Page
+	d.foundRejected = d.foundRejected || f.Verdict == baseline.Rejected
 	c.Items = append(c.Items, Item{Finding: f, Definition: d})
 }
 
@@ -148,9 +162,9 @@ func (c *Change) order() {
 		return cmp.Or(a.Rank(b.Finding), a.At.Compare(b.At))
 	})
 	c.Items = slices.CompactFunc(c.Items, func(a, b Item) bool { return a.Definition == b.Definition })
-	drifted := slices.ContainsFunc(c.Items, func(it Item) bool { return it.Verdict.Drifted() })
+	suspect := slices.ContainsFunc(c.Items, func(it Item) bool { return it.Verdict.Drifted() || it.pagedAtFirstSight() })
 	for i, it := range c.Items {
-		c.Items[i].Bystander = drifted && it.Verdict == baseline.NewServer
+		c.Items[i].Bystander = suspect && it.Verdict == baseline.NewServer && !it.pagedAtFirstSight()
 	}
 	slices.SortStableFunc(c.Items, func(a, b Item) int {
 		return cmp.Or(trueFirst(a.Status() == Pending, b.Status() == Pending), a.Rank(b.Finding),
@@ -164,7 +178,8 @@ func (c *Change) assess(now time.Time) {
 	var stillServed, wentBack bool
 	c.Status = Removed
 	for _, it := range c.Items {
-		d, status := it.Definition, it.Status()
+		d := it.Definition
+		status := it.Status()
 		if slices.Index(precedence, status) > slices.Index(precedence, c.Status) {
 			c.Status = status
 		}
@@ -176,7 +191,7 @@ func (c *Change) assess(now time.Time) {
 		}
 		c.cues = c.cues || len(it.WeakCues) > 0 || len(d.Cues) > 0 && it.Verdict == baseline.NewServer
 		stillServed = stillServed || !it.Bystander && !d.tool.Removed && d.tool.Current == d
-		wentBack = wentBack || it.Verdict.Drifted() && !d.Served.IsZero() && d.tool.restored
+		wentBack = wentBack || it.Verdict.Drifted() && !d.Served.IsZero() && d.tool.restored()
 	}
 	c.Reverted = wentBack && !stillServed
 	c.Overdue = c.Status == Pending && c.Lead().Route != baseline.None && now.Sub(c.At) >= baseline.Overdue
@@ -191,7 +206,8 @@ func definitionsOf(changes []*Change) iter.Seq[*Definition] {
 				if it.Verdict == baseline.Removed || seen[it.Definition] {
 					continue
 				}
-				if seen[it.Definition] = true; !yield(it.Definition) {
+				seen[it.Definition] = true
+				if !yield(it.Definition) {
 					return
 				}
 			}

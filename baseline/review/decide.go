@@ -35,17 +35,21 @@ func (b *Baseline) find(id string) ([]*Change, error) {
 		return nil, fmt.Errorf("%q is not a change_id or a tool_sha256: give at least %d of its hex digits, which mcptap baseline list shows", id, ShortID)
 	}
 	var matches []*Change
-	digests, taken := map[string]bool{}, map[*Definition]bool{}
+	digests := map[string]bool{}
+	taken := map[*Definition]bool{}
 	for _, c := range b.Changes {
 		if strings.HasPrefix(c.ID, prefix) {
-			digests[c.ID], matches = true, append(matches, c)
+			digests[c.ID] = true
+			matches = append(matches, c)
 		}
 		for _, it := range c.Items {
 			if strings.HasPrefix(it.Pin, prefix) && it.Verdict != baseline.Removed && !taken[it.Definition] {
 				it.Bystander = false
 				part := &Change{ID: c.ID, Server: c.Server, Items: []Item{it}, At: it.At}
 				part.assess(b.Now)
-				digests[it.Pin], taken[it.Definition], matches = true, true, append(matches, part)
+				digests[it.Pin] = true
+				taken[it.Definition] = true
+				matches = append(matches, part)
 			}
 		}
 	}
@@ -58,7 +62,7 @@ func (b *Baseline) find(id string) ([]*Change, error) {
 	return nil, fmt.Errorf("%s begins %d different ids; give more digits, which mcptap baseline list --json shows", prefix, len(digests))
 }
 
-// Request is a person's decision on the definitions that IDs name or, with All, on every pending one.
+// Request is a person's decision on the definitions that IDs name or, with All, on every pending change that did not page.
 type Request struct {
 	IDs        []string
 	All        bool
@@ -68,7 +72,7 @@ type Request struct {
 
 // Result is what a request came to.
 type Result struct {
-	// Records are the new decisions, for the caller to store.
+	// Records are the new decisions, for the caller to store, with the sightings that the store may lack for them.
 	Records baseline.Records
 	Decided []*Definition
 	// Paged counts those of Decided that had paged.
@@ -77,6 +81,14 @@ type Result struct {
 	Repeated, Opposed int
 	// Ambiguous definitions are never approved by All, and Spared bystanders never rejected with their change.
 	Ambiguous, Spared int
+	// Vetoed definitions cannot be approved, since the followed source rejects them.
+	Vetoed int
+	// Overruled counts those of Decided that were approved, though a tap found them rejected by a source that this review lacks.
+	Overruled int
+	// Deferred definitions were not approved by All because they paged in another change.
+	Deferred int
+	// Left are the changes that All did not approve because they paged.
+	Left []*Change
 }
 
 // Decide works out the decisions that a request makes, and changes nothing.
@@ -91,16 +103,25 @@ func (b *Baseline) Decide(r Request) (*Result, error) {
 	for _, c := range changes {
 		most += len(c.Items)
 	}
-	result, decided := &Result{}, make(map[*Definition]bool, most)
+	decided := make(map[*Definition]bool, most)
+	result := new(Result)
 	result.Records.Decisions = make([]baseline.Decision, 0, most)
 	for _, c := range changes {
+		if r.All && c.awaitsPage() {
+			result.Left = append(result.Left, c)
+			continue
+		}
 		overturn := !slices.ContainsFunc(c.Items, func(it Item) bool { return it.Status() == Pending || it.Status() == Status(r.Outcome) })
 		for _, it := range c.Items {
 			switch status := it.Status(); {
 			case status == Removed || decided[it.Definition]:
 			case status == Status(r.Outcome):
 				result.Repeated++
+			case it.Definition.veto != nil:
+				result.Vetoed++
 			case !overturn && status == Superseded:
+			case r.All && status == Pending && it.Definition.paged:
+				result.Deferred++
 			case !overturn && status != Pending:
 				result.Opposed++
 			case it.Bystander && r.Outcome == baseline.Reject:
@@ -113,7 +134,25 @@ func (b *Baseline) Decide(r Request) (*Result, error) {
 			}
 		}
 	}
-	return result, nil
+	return result, b.addSightings(result)
+}
+
+// addSightings gives each decision its definition, which may be only the followed source's, or be evicted before it is stored.
+func (b *Baseline) addSightings(result *Result) error {
+	for _, d := range result.Decided {
+		if d.own && d == d.tool.Definitions[0] {
+			continue
+		}
+		text, err := b.Text(d.Pin)
+		if err != nil {
+			return err
+		}
+		result.Records.Add(&baseline.Text{Pin: d.Pin, Text: text})
+		for _, seen := range d.Sightings {
+			result.Records.Add(seen)
+		}
+	}
+	return nil
 }
 
 func (b *Baseline) named(r Request) ([]*Change, error) {
@@ -144,7 +183,7 @@ func (b *Baseline) named(r Request) ([]*Change, error) {
 func (result *Result) add(d *Definition, r *Request, now time.Time) {
 	at := now.Truncate(time.Microsecond).UTC()
 	// The latest decision stands, and the last one's clock may have been ahead.
-	if standing := d.Decision(); standing != nil && !at.After(standing.At) {
+	if standing := d.latestDecision(); standing != nil && !at.After(standing.At) {
 		at = standing.At.Add(time.Microsecond)
 	}
 	result.Records.Decisions = append(result.Records.Decisions, baseline.Decision{
@@ -153,5 +192,8 @@ func (result *Result) add(d *Definition, r *Request, now time.Time) {
 	result.Decided = append(result.Decided, d)
 	if d.paged {
 		result.Paged++
+	}
+	if r.Outcome == baseline.Approve && d.rejectedElsewhere() {
+		result.Overruled++
 	}
 }

@@ -26,30 +26,53 @@ type Part struct {
 
 // Part compares an item with its reference: today's while it is pending, and otherwise that of the time.
 func (b *Baseline) Part(it Item) (*Part, error) {
-	p, d := &Part{Item: it}, it.Definition
+	p := &Part{Item: it}
+	d := it.Definition
 	if it.Verdict == baseline.Removed {
 		return p, nil
 	}
-	pin := it.ReferencePin
-	if it.Status() == Pending && len(d.tool.Definitions) > 1 {
-		pin = cmp.Or(d.Standing().ReferencePin, pin)
-	}
+	compared := it.comparison()
+	pin := compared.ReferencePin
 	after, err := b.Text(d.Pin)
 	if err != nil || after == "" {
 		p.Note = "The text of this definition is not in the baseline, so there is no diff."
 		return p, err
 	}
 	before, err := b.Text(pin)
-	if before != "" {
+	switch {
+	case before != "":
 		p.Before = d.server.definitions[definitionKey{d.ToolKey, pin}]
-	} else if pin != "" {
+		if p.Before == nil {
+			// The reference is a look-alike's, or belongs to a source that the tap follows.
+			p.Before = &Definition{Sighting: &baseline.Sighting{Pin: pin, Version: compared.PreviousVersion}}
+		}
+	case pin != "":
 		p.Note = "The text of its reference is not in the baseline, so the whole definition is shown."
+	}
+	if compared.LookAlike != "" {
+		p.Note = strings.TrimSpace(fmt.Sprintf("This first sight is compared with the look-alike %q. %s", compared.LookAlike, p.Note))
 	}
 	if d.ambiguous() {
 		p.Note = "Clients can read this definition in more than one way, and only one reading is shown."
 	}
-	p.Changes, p.Cues = diff.Changes(before, after), newCues(d.Kind, before, after)
+	p.Changes = diff.Changes(before, after)
+	p.Cues = newCues(d.Kind, before, after)
 	return p, err
+}
+
+// comparison returns the judgement whose reference the item is shown beside.
+func (it Item) comparison() baseline.Judgement {
+	d := it.Definition
+	if it.Status() != Pending || len(d.tool.Definitions) == 1 && len(d.server.own.Comparisons) == 0 {
+		return it.Judgement
+	}
+	standing := d.Standing()
+	// Where the tap had a followed source's reference, this store's first sight may itself be the rug pull.
+	followed := it.ReferencePin != "" && it.LookAlike == "" && d.server.definitions[definitionKey{d.ToolKey, it.ReferencePin}] == nil
+	if followed && standing.Reference != baseline.Approved || standing.ReferencePin == "" && standing.LookAlike == "" {
+		return it.Judgement
+	}
+	return standing
 }
 
 func newCues(kind baseline.Kind, before, after string) []cues.Match {
@@ -74,11 +97,14 @@ func (p *Part) Headings() (before, after string) {
 		return fmt.Sprintf("%s %s, version %s", status, Short(pin), cmp.Or(version, baseline.UnknownVersion))
 	}
 	if d := p.Before; d != nil {
-		status := d.Status()
-		if d.Decision() == nil {
-			status = "first seen"
+		switch {
+		case d.server == nil:
+			before = "reference " + Short(d.Pin)
+		case d.Decision() == nil:
+			before = heading("first seen", d.Pin, d.Version)
+		default:
+			before = heading(d.Status(), d.Pin, d.Version)
 		}
-		before = heading(status, d.Pin, d.Version)
 	}
 	return before, heading(p.Status(), p.Pin, p.Version)
 }
@@ -99,7 +125,8 @@ func (c *Client) Calls() string { return strings.Join(c.called, ", ") }
 func (b *Baseline) Clients(c *Change) (clients []*Client, err error) {
 	s := c.Server
 	if s.uses == nil && b.store != nil {
-		if s.uses, err = b.store.Uses(s.Name); err != nil {
+		s.uses, err = b.store.Uses(s.Name)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -134,7 +161,8 @@ func (c *Client) add(u *baseline.Use, tool string) {
 		c.First = u.First
 	}
 	if u.Last.After(c.Last) {
-		c.Last, c.SessionID = u.Last, u.SessionID
+		c.Last = u.Last
+		c.SessionID = u.SessionID
 	}
 	c.Served += u.Served
 	if at, known := slices.BinarySearch(c.called, tool); u.Called > 0 && !known {

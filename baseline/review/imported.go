@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"mcptap/baseline"
+	"mcptap/baseline/track"
 )
 
 // unfound derives findings for the definitions that came as records alone, and splits them into changes as a tap does.
@@ -20,21 +21,12 @@ func (s *Server) unfound() [][]baseline.Finding {
 		return nil
 	}
 	slices.SortFunc(definitions, compareAge)
-	findings := s.derive(definitions)
-	var changes [][]baseline.Finding
-	start := 0
-	for i := 1; i <= len(findings); i++ {
-		if i == len(findings) || baseline.ChangeCloses(findings[start].At, findings[i-1].At, findings[i].At) {
-			changes, start = append(changes, findings[start:i]), i
-		}
-	}
-	return changes
+	return track.Gather(s.derive(definitions))
 }
 
 // derive judges a settled definition as it stood before any decision, and a pending one as it stands now.
 func (s *Server) derive(definitions []*Definition) []baseline.Finding {
-	s.history = baseline.NewHistory()
-	s.history.Merge(baseline.Records{Sightings: s.records.Sightings})
+	s.history = s.historyOf(undecided(s.followed), undecided(s.own))
 	findings := make([]baseline.Finding, len(definitions))
 	for i, d := range definitions {
 		findings[i] = baseline.Finding{
@@ -42,7 +34,8 @@ func (s *Server) derive(definitions []*Definition) []baseline.Finding {
 			Version: d.Version, At: d.First, Judgement: d.Standing(), WeakCues: d.WeakCues,
 		}
 	}
-	s.history.Merge(baseline.Records{Decisions: s.records.Decisions})
+	s.history.Follow(baseline.Records{Decisions: s.followed.Decisions})
+	s.history.Merge(baseline.Records{Decisions: s.own.Decisions})
 	approvedLater := map[*Definition]bool{}
 	for _, t := range s.Tools {
 		approved := false
@@ -54,9 +47,15 @@ func (s *Server) derive(definitions []*Definition) []baseline.Finding {
 		}
 	}
 	for i, d := range definitions {
-		if d.superseded = approvedLater[d] && findings[i].Route != baseline.Page; d.Status() == Pending {
+		d.superseded = approvedLater[d] && findings[i].Route != baseline.Page
+		if d.Status() == Pending {
 			findings[i].Judgement = d.Standing()
 		}
 	}
 	return findings
+}
+
+func undecided(records baseline.Records) baseline.Records {
+	records.Decisions = nil
+	return records
 }

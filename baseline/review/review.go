@@ -3,7 +3,6 @@ package review
 
 import (
 	"cmp"
-	"fmt"
 	"maps"
 	"runtime"
 	"slices"
@@ -11,16 +10,16 @@ import (
 	"time"
 
 	"mcptap/baseline"
+	"mcptap/baseline/journal/store"
 	"mcptap/baseline/policy"
-	"mcptap/baseline/store"
 )
 
 // Options says what to review.
 type Options struct {
-	// Store may be nil, to review Extra alone.
+	// Store may be nil, to review Followed alone.
 	Store *store.Store
-	// Extra is seen together with the store's records, and is not written to it.
-	Extra baseline.Records
+	// Followed is a source's records, which are seen together with the store's and stay the source's.
+	Followed baseline.Records
 	// Server, if given, leaves out every other.
 	Server string
 	Rules  []policy.Rule
@@ -45,18 +44,18 @@ func Load(opts Options) (*Baseline, error) {
 	if err != nil {
 		return nil, err
 	}
-	snapshots, err := opts.snapshots()
+	snapshots, followed, err := opts.snapshots()
 	if err != nil {
 		return nil, err
 	}
 	names := slices.Sorted(maps.Keys(snapshots))
-	b := &Baseline{Servers: make([]*Server, len(names)), Now: opts.Now, store: opts.Store, texts: opts.Extra.Texts}
+	b := &Baseline{Servers: make([]*Server, len(names)), Now: opts.Now, store: opts.Store, texts: opts.Followed.Texts}
 	var workers sync.WaitGroup
 	stride := runtime.GOMAXPROCS(0)
 	for first := range stride {
 		workers.Go(func() {
 			for i := first; i < len(names); i += stride {
-				b.Servers[i] = newServer(names[i], snapshots[names[i]], rules.Named(opts.Now, names[i]), opts.Now)
+				b.Servers[i] = newServer(names[i], snapshots[names[i]], followed[names[i]], rules.Named(opts.Now, names[i]), opts.Now)
 			}
 		})
 	}
@@ -68,25 +67,26 @@ func Load(opts Options) (*Baseline, error) {
 	return b, nil
 }
 
-func (o *Options) snapshots() (all store.Snapshots, err error) {
-	all = store.Snapshots{}
-	switch {
-	case o.Store != nil && o.Server != "":
-		*all.Of(o.Server), err = o.Store.Load(o.Server)
-	case o.Store != nil:
-		all, err = o.Store.All()
+// snapshots returns each server's own records, and those that are followed.
+func (o *Options) snapshots() (own store.Snapshots, followed map[string]baseline.Records, err error) {
+	server := baseline.ServerName(o.Server)
+	own = store.Snapshots{}
+	if o.Store != nil {
+		own, err = o.Store.Snapshots(server)
 	}
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	if all.Add(o.Extra); o.Server == "" {
-		return all, nil
+	followed = o.Followed.ByServer()
+	for name := range followed {
+		if server == "" || name == server {
+			own.Of(name)
+		}
 	}
-	one := all.Of(o.Server)
-	if len(one.Sightings) == 0 {
-		return nil, fmt.Errorf("the baseline has no server named %q; mcptap baseline list --all shows the names", o.Server)
+	if server != "" && len(own.Of(server).Sightings)+len(followed[server].Sightings) == 0 {
+		return nil, nil, noSuchServer(o.Server)
 	}
-	return store.Snapshots{o.Server: one}, nil
+	return own, followed, nil
 }
 
 // Pending returns the changes that wait for a decision, the most urgent first.
@@ -109,7 +109,11 @@ func (b *Baseline) Text(pin string) (string, error) {
 func (b *Baseline) Records() (baseline.Records, error) {
 	all := baseline.Records{Texts: map[string]string{}}
 	for _, s := range b.Servers {
-		all.Sightings, all.Decisions = append(all.Sightings, s.records.Sightings...), append(all.Decisions, s.records.Decisions...)
+		for _, records := range s.sources() {
+			all.Sightings = append(all.Sightings, records.Sightings...)
+			all.Decisions = append(all.Decisions, records.Decisions...)
+			all.Comparisons = append(all.Comparisons, records.Comparisons...)
+		}
 	}
 	for i := range all.Sightings {
 		pin := all.Sightings[i].Pin

@@ -41,7 +41,7 @@ func imported(t *testing.T, from *reviewtest.Tap) *reviewtest.Tap {
 	from.Check(err)
 	tap := reviewtest.New(t)
 	tap.Now = from.Now
-	tap.Check(tap.Store.Merge(records))
+	tap.Write(records.Batches()...)
 	return tap
 }
 
@@ -79,11 +79,11 @@ func TestARevertedChangeStaysUntilItIsDecided(t *testing.T) {
 func TestAGatheringChangeHasTheIDThatItWillGet(t *testing.T) {
 	tap := reviewtest.New(t)
 	batch := tap.Batch("s", "1", tool("a"), reviewtest.Tool("u", "b"))
-	id := batch.Findings[0].ChangeID
-	for i := range batch.Findings {
-		batch.Findings[i].ChangeID = ""
+	id := reviewtest.ChangeID(batch)
+	for _, f := range reviewtest.Findings(batch) {
+		f.ChangeID = ""
 	}
-	tap.Check(tap.Store.Write(batch))
+	tap.Write(batch)
 	equal(t, len(tap.Decide(baseline.Approve, id).Decided), 2)
 }
 
@@ -91,11 +91,11 @@ func TestARemovalIsNeverPending(t *testing.T) {
 	tap := reviewtest.New(t)
 	tap.Decide(baseline.Approve, tap.Serve("s", "1", tool("a"), reviewtest.Tool("gone", "")))
 	batch := tap.Batch("s", "1", tool("a"))
-	batch.Findings = []baseline.Finding{{
+	batch.Records = append(batch.Records, &baseline.Finding{
 		Server: "s", ToolKey: baseline.Key("s", baseline.Tool, "gone"), Pin: reviewtest.Tool("gone", "").Pin, At: tap.Now,
 		Judgement: baseline.Judgement{Verdict: baseline.Removed, Route: baseline.None},
-	}}
-	tap.Check(tap.Store.Write(batch))
+	})
+	tap.Write(batch)
 	b := tap.Review()
 	queue(t, b, "s removed none removed", "s approved review new_server")
 	equal(t, []bool{b.Servers[0].Tools[0].Removed, b.Servers[0].Tools[1].Removed}, []bool{true, false})
@@ -123,17 +123,18 @@ func TestImportedRecordsAreQueuedUnderTheSameIDs(t *testing.T) {
 
 	tap.Decide(baseline.Reject, tool("fourth").Pin)
 	equal(t, len(tap.Decide(baseline.Approve, upgrade).Decided), 1)
-	equal(t, len(tap.Decide(baseline.Approve).Decided), 2)
+	all := tap.Decide(baseline.Approve)
+	equal(t, []int{len(all.Decided), len(all.Left)}, []int{0, 2})
 }
 
-func TestExtraRecordsAndRulesApplyWithoutAStore(t *testing.T) {
+func TestFollowedRecordsAndRulesApplyWithoutAStore(t *testing.T) {
 	from := reviewtest.New(t)
 	from.Decide(baseline.Approve, from.Serve("s", "1", tool("a")))
 	from.Serve("s", "1", tool("b"))
 	from.Serve("other", "1", tool("a"))
 	records, err := from.Review().Records()
 	from.Check(err)
-	b, err := review.Load(review.Options{Extra: records, Server: "s", Now: from.Now.Add(baseline.Overdue), Rules: []policy.Rule{{Match: "s", Environment: "dev"}}})
+	b, err := review.Load(review.Options{Followed: records, Server: "s", Now: from.Now.Add(baseline.Overdue), Rules: []policy.Rule{{Match: "s", Environment: "dev"}}})
 	from.Check(err)
 	queue(t, b, "s pending none silent_drift", "s approved none new_server")
 	part, err := b.Part(b.Changes[0].Lead())
@@ -162,11 +163,13 @@ func TestRejectingARugPullSparesTheFirstListingInItsChange(t *testing.T) {
 	tap.Serve("s", "1", tool("honest"))
 	tap.Call("s", tool("honest"))
 	tap.Serve("s", "1", tool("pulled"))
-	held, err := tap.Store.Load("s")
+	held, err := tap.Store.Whole("s")
 	tap.Check(err)
-	id := baseline.ChangeID("s", held.Findings)
-	held.Findings[0].ChangeID, held.Findings[1].ChangeID = id, id
-	tap.Check(tap.Store.Write(&baseline.Batch{Findings: held.Findings}))
+	id := reviewtest.ChangeID(held)
+	for _, f := range reviewtest.Findings(held) {
+		f.ChangeID = id
+	}
+	tap.Write(held)
 
 	b := tap.Review()
 	clients, err := b.Clients(b.Changes[0])
@@ -242,7 +245,7 @@ func TestReferencesAreThoseOfTheVerdict(t *testing.T) {
 	}
 	for _, c := range all {
 		c.Records.Sightings = append(c.Records.Sightings, c.Event)
-		b, err := review.Load(review.Options{Extra: c.Records})
+		b, err := review.Load(review.Options{Followed: c.Records})
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -264,10 +267,10 @@ func TestARevertShowsBesideFirstSightAndWithinOneMoment(t *testing.T) {
 	tap := reviewtest.New(t)
 	other := reviewtest.Tool("other", "")
 	first := tap.Batch("s", "1", tool("a"), other)
-	tap.Check(tap.Store.Write(first))
+	tap.Write(first)
 	pulled := tap.Batch("s", "1", tool("b"), other)
-	pulled.Findings[0].ChangeID = first.Findings[0].ChangeID
-	tap.Check(tap.Store.Write(pulled))
+	reviewtest.Findings(pulled)[0].ChangeID = reviewtest.ChangeID(first)
+	tap.Write(pulled)
 	queue(t, tap.Review(), "s pending page silent_drift")
 	tap.Now = tap.Now.Add(-time.Minute)
 	tap.Serve("s", "1", tool("a"), other)

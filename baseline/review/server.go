@@ -17,9 +17,10 @@ type Server struct {
 	// Changes are in order of time.
 	Changes []*Change
 
-	records     baseline.Records
-	policy      baseline.Policy
-	definitions map[definitionKey]*Definition
+	own, followed baseline.Records
+	findings      []baseline.Finding
+	policy        baseline.Policy
+	definitions   map[definitionKey]*Definition
 	// history and uses are filled when first needed, since most commands need neither of most servers.
 	history *baseline.History
 	uses    []baseline.Use
@@ -34,84 +35,89 @@ type Tool struct {
 	Removed bool
 	// Current is the definition that was served last or, where the store cannot tell, that appeared last.
 	Current *Definition
-
-	// restored is set when Current is a reference.
-	restored bool
-}
-
-// Definition is all that is recorded of one pin of one tool.
-type Definition struct {
-	// Sighting is the earliest of Sightings.
-	*baseline.Sighting
-	Sightings []*baseline.Sighting
-	// Decisions end with the one that stands.
-	Decisions []*baseline.Decision
-	// Served is when this store last saw it served, if ever.
-	Served time.Time
-
-	server *Server
-	tool   *Tool
-	// found is set once a change holds the definition, and superseded if an import brought it as mere history.
-	found, superseded bool
-	// paged is set if any change paged for it.
-	paged bool
 }
 
 // closeCall is too little time between two servings for the taps' clocks to overrule the last complete listing.
 const closeCall = 2 * time.Second
 
-func newServer(name string, snapshot *baseline.Snapshot, rule policy.Rule, now time.Time) *Server {
+func newServer(name string, snapshot *baseline.Snapshot, followed baseline.Records, rule policy.Rule, now time.Time) *Server {
 	s := &Server{
-		Name: name, Owner: rule.Owner, records: snapshot.Records, policy: rule.Policy(),
+		Name: name, Owner: rule.Owner, own: snapshot.Records, followed: followed, findings: snapshot.Findings, policy: rule.Policy(),
 		definitions: make(map[definitionKey]*Definition, len(snapshot.Sightings)),
 	}
 	tools := s.gatherTools(snapshot.Served)
-	for i := range snapshot.Decisions {
-		decision := &snapshot.Decisions[i]
-		if d := s.definitions[definitionKey{decision.ToolKey, decision.Pin}]; d != nil {
-			d.Decisions = append(d.Decisions, decision)
-		}
-	}
+	s.gatherDecisions()
 	for _, t := range s.Tools {
 		t.order()
 		_, t.Removed = snapshot.Listed[t.Definitions[0].Kind]
-		t.settle(slices.MaxFunc(t.Definitions, compareLastSeen))
+		t.Current = slices.MaxFunc(t.Definitions, compareLastSeen)
 	}
 	for _, entries := range snapshot.Listed {
 		for _, e := range entries {
 			if t := tools[e.ToolKey]; t != nil {
 				t.Removed = false
 				if d := s.definitions[definitionKey{e.ToolKey, e.Pin}]; d != nil && t.Current.Served.Sub(d.Served) < closeCall {
-					t.settle(d)
+					t.Current = d
 				}
 			}
 		}
 	}
 	slices.SortFunc(s.Tools, func(a, b *Tool) int { return compareNames(a.Definitions[0], b.Definitions[0]) })
-	s.gatherChanges(snapshot.Findings, now)
+	s.gatherChanges(now)
 	return s
 }
 
+func (s *Server) sources() []*baseline.Records { return []*baseline.Records{&s.own, &s.followed} }
+
 func (s *Server) gatherTools(served map[string]time.Time) map[string]*Tool {
-	tools := make(map[string]*Tool, len(s.records.Sightings))
-	for i := range s.records.Sightings {
-		seen := &s.records.Sightings[i]
-		key := definitionKey{seen.ToolKey, seen.Pin}
-		d := s.definitions[key]
-		if d == nil {
-			t := tools[seen.ToolKey]
-			if t == nil {
-				t = &Tool{}
-				tools[seen.ToolKey], s.Tools = t, append(s.Tools, t)
+	tools := make(map[string]*Tool, len(s.own.Sightings))
+	for _, records := range s.sources() {
+		for i := range records.Sightings {
+			seen := &records.Sightings[i]
+			if seen.Pin == baseline.EvictedPin {
+				continue
 			}
-			d = &Definition{Sighting: seen, Served: served[seen.Pin], server: s, tool: t}
-			s.definitions[key], t.Definitions = d, append(t.Definitions, d)
-		}
-		if d.Sightings = append(d.Sightings, seen); seen.Earlier(d.Sighting) {
-			d.Sighting = seen
+			if tools[seen.ToolKey] == nil {
+				tools[seen.ToolKey] = new(Tool)
+				s.Tools = append(s.Tools, tools[seen.ToolKey])
+			}
+			d := s.addSighting(tools[seen.ToolKey], seen)
+			d.Served = served[seen.Pin]
+			d.own = d.own || records == &s.own
 		}
 	}
 	return tools
+}
+
+func (s *Server) addSighting(t *Tool, seen *baseline.Sighting) *Definition {
+	key := definitionKey{seen.ToolKey, seen.Pin}
+	d := s.definitions[key]
+	if d == nil {
+		d = &Definition{Sighting: seen, server: s, tool: t}
+		s.definitions[key] = d
+		t.Definitions = append(t.Definitions, d)
+	}
+	d.Sightings = append(d.Sightings, seen)
+	if seen.Earlier(d.Sighting) {
+		d.Sighting = seen
+	}
+	return d
+}
+
+func (s *Server) gatherDecisions() {
+	for _, records := range s.sources() {
+		for i := range records.Decisions {
+			decision := &records.Decisions[i]
+			if d := s.definitions[definitionKey{decision.ToolKey, decision.Pin}]; d != nil {
+				d.Decisions = append(d.Decisions, decision)
+			}
+		}
+	}
+	for _, rejection := range baseline.Rejections(s.followed.Decisions) {
+		if d := s.definitions[definitionKey{rejection.ToolKey, rejection.Pin}]; d != nil {
+			d.veto = rejection
+		}
+	}
 }
 
 func (t *Tool) order() {
@@ -147,79 +153,32 @@ func compareLastSeen(a, b *Definition) int {
 	return cmp.Or(a.LastSeen().Compare(b.LastSeen()), compareAge(a, b))
 }
 
-func (t *Tool) settle(current *Definition) {
-	t.Current = current
-	t.restored = len(t.Definitions) > 1 && slices.Contains(t.References(), current)
-}
-
-// References returns the approved definitions or, while there are none, the first one if it is fit to be one.
+// References returns the definitions that the tool's others are compared with.
 func (t *Tool) References() []*Definition {
-	var approved []*Definition
-	for _, d := range t.Definitions {
-		if d.Status() == Approved {
-			approved = append(approved, d)
-		}
-	}
-	if first := t.Definitions[0]; approved == nil && first.Status() != Rejected && !first.ambiguous() {
-		return []*Definition{first}
-	}
-	return approved
+	first := t.Definitions[0]
+	pins := first.server.folded().Tool(first.ToolKey).References()
+	return slices.DeleteFunc(slices.Clone(t.Definitions), func(d *Definition) bool { return !slices.Contains(pins, d.Pin) })
 }
 
-// Decision returns the decision that stands, or nil.
-func (d *Definition) Decision() *baseline.Decision {
-	if len(d.Decisions) == 0 {
-		return nil
-	}
-	return d.Decisions[len(d.Decisions)-1]
+// restored reports whether the server has gone back to a reference.
+func (t *Tool) restored() bool {
+	return len(t.Definitions) > 1 && slices.Contains(t.References(), t.Current)
 }
 
-// Status says where the definition stands in review.
-func (d *Definition) Status() Status {
-	switch decision := d.Decision(); {
-	case decision != nil:
-		return Status(decision.Outcome)
-	case d.superseded:
-		return Superseded
-	}
-	return Pending
-}
-
-// Standing returns the verdict on the definition under today's records.
-func (d *Definition) Standing() baseline.Judgement {
-	s := d.server
+// folded returns the history of all the server's records.
+func (s *Server) folded() *baseline.History {
 	if s.history == nil {
-		s.history = baseline.NewHistory()
-		s.history.Merge(s.records)
+		s.history = s.historyOf(s.followed, s.own)
 	}
-	j, _ := s.history.Standing(d.Kind, d.ToolKey, d.Pin, s.policy)
-	return j
+	return s.history
 }
 
-// Latest returns the definition's last sighting, which has its newest version.
-func (d *Definition) Latest() *baseline.Sighting {
-	return slices.MaxFunc(d.Sightings, func(a, b *baseline.Sighting) int { return a.First.Compare(b.First) })
-}
-
-// LastSeen returns the last time that the definition is known to have been served.
-func (d *Definition) LastSeen() time.Time {
-	if latest := d.Latest().First; latest.After(d.Served) {
-		return latest
+func (s *Server) historyOf(followed, own baseline.Records) *baseline.History {
+	history := baseline.NewHistory()
+	history.Follow(followed)
+	history.Merge(own)
+	for i := range s.findings {
+		history.Apply(&s.findings[i])
 	}
-	return d.Served
-}
-
-// Label names the definition for a person; it is text from the wire.
-func (d *Definition) Label() string {
-	switch d.Kind {
-	case baseline.Instructions:
-		return "(instructions)"
-	case baseline.Prompt:
-		return d.Name + " (prompt)"
-	}
-	return d.Name
-}
-
-func (d *Definition) ambiguous() bool {
-	return !slices.ContainsFunc(d.Sightings, func(s *baseline.Sighting) bool { return !s.Ambiguous })
+	return history
 }

@@ -75,7 +75,7 @@ func (v *View) part(p *review.Part) error {
 		v.paragraph("  ", diff.Visible(strings.TrimSuffix(fmt.Sprintf("%s by %s at %s: %s", d.Outcome, d.By, stamp(d.At), d.Reason), ": ")))
 	}
 	if p.Note != "" {
-		v.paragraph("  ", p.Note)
+		v.paragraph("  ", diff.Visible(p.Note))
 	}
 	for _, cue := range first(p.Cues, shownCues) {
 		strength := "weak cue"

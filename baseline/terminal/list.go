@@ -109,6 +109,9 @@ func (v *View) Decided(outcome baseline.Outcome, result *review.Result) error {
 		{result.Paged, ", of which %d had paged"},
 		{result.Repeated, "; %d already so"},
 		{result.Opposed, "; %d left as decided before (name a tool_sha256 to overturn that)"},
+		{result.Vetoed, "; %d left rejected by the baseline file (only a decision in that file lifts that)"},
+		{result.Overruled, "; %d rejected by a source that the tap follows (only a decision in that source lifts that)"},
+		{result.Deferred, "; %d left pending for having paged in another change"},
 		{result.Spared, "; %d from the server's first listing left as they were (approving the change now covers only those)"},
 		{result.Ambiguous, "; %d left pending as ambiguous (name a tool_sha256 to decide)"},
 	} {
@@ -117,5 +120,20 @@ func (v *View) Decided(outcome baseline.Outcome, result *review.Result) error {
 		}
 	}
 	fmt.Fprintln(v.out, ".")
+	v.left(result.Left)
 	return v.out.Flush()
+}
+
+// left names every change that --all did not approve, since each needs a decision of its own.
+func (v *View) left(changes []*review.Change) {
+	if len(changes) == 0 {
+		return
+	}
+	fmt.Fprintf(v.out, "\n%s paged and stayed pending. See each with mcptap baseline diff ID, and decide on it by its id.\n",
+		english.Plural(len(changes), "change", ""))
+	var rows [][]string
+	for _, c := range changes {
+		rows = append(rows, []string{review.Short(c.ID), c.Server.Name, string(c.Lead().Verdict), c.Lead().Definition.Label()})
+	}
+	v.table("", rows)
 }

@@ -12,7 +12,6 @@ import (
 	"mcptap/baseline"
 	"mcptap/baseline/export"
 	"mcptap/baseline/review"
-	"mcptap/baseline/store"
 	"mcptap/baseline/terminal"
 )
 
@@ -26,6 +25,7 @@ func (a *app) baselineCommand() *cobra.Command {
 		a.reportCommand(),
 		a.exportCommand(),
 		a.importCommand(),
+		a.pruneCommand(),
 		a.pushCommand(),
 		a.pullCommand(),
 	)
@@ -35,31 +35,41 @@ func (a *app) baselineCommand() *cobra.Command {
 	return cmd
 }
 
-// reviewing completes a command that works on the review queue. One that decides takes a --baseline file into the store, as a tap does.
-func (a *app) reviewing(cmd *cobra.Command, decides bool, work func(b *review.Baseline, st *store.Store, args []string) error) *cobra.Command {
+// serverFlag adds --server, and returns the function that gives its value.
+func serverFlag(cmd *cobra.Command) func() (string, error) {
 	server := cmd.Flags().String("server", "", "Only the server with this mcp_server name")
-	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
+	return func() (string, error) {
 		// Either slip would otherwise widen a decision to every server.
 		if cmd.Flags().Changed("server-name") || cmd.Flags().Changed("server") && *server == "" {
-			return errors.New("to choose a server, give --server and its name")
+			return "", errors.New("to choose a server, give --server and its name")
 		}
-		opts := review.Options{Server: *server, Rules: a.cfg.Pipeline.Servers, Now: time.Now()}
-		if a.cfg.Baseline != "" {
-			if opts.Extra, err = a.readBaseline(a.cfg.Baseline); err != nil {
-				return err
-			}
+		return baseline.ServerName(*server), nil
+	}
+}
+
+// reviewing completes a command that works on the review queue. A --baseline file is seen beside the store, and stays apart from it.
+func (a *app) reviewing(cmd *cobra.Command, decides bool, work func(b *review.Baseline, held chosenBaseline, args []string) error) *cobra.Command {
+	chosen := serverFlag(cmd)
+	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
+		opts := review.Options{Rules: a.cfg.Tracking.Servers, Now: time.Now()}
+		opts.Server, err = chosen()
+		if err == nil && a.cfg.Baseline != "" {
+			opts.Followed, err = a.readBaseline(a.cfg.Baseline)
 		}
-		keep := decides && a.cfg.Baseline != ""
-		return a.withStore(cmd.Context(), *server, keep, func(st *store.Store) error {
-			opts.Store = st
+		if err != nil {
+			return err
+		}
+		how := existing
+		if decides && a.cfg.Baseline != "" {
+			how = creating
+		}
+		return a.withBaseline(cmd.Context(), opts.Server, how, func(held chosenBaseline) error {
+			opts.Store = held.store
 			b, err := review.Load(opts)
-			if err == nil && keep {
-				err = st.Merge(opts.Extra)
-			}
 			if err != nil {
 				return err
 			}
-			return work(b, st, args)
+			return work(b, held, args)
 		})
 	}
 	return cmd
@@ -74,7 +84,7 @@ func (a *app) listCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "list", Short: "List changes, the pending first", Args: cobra.NoArgs}
 	all := cmd.Flags().Bool("all", false, "Show every change, and every definition of the pending ones")
 	asJSON := cmd.Flags().Bool("json", false, "Write every change as a JSON array")
-	return a.reviewing(cmd, false, func(b *review.Baseline, _ *store.Store, _ []string) error {
+	return a.reviewing(cmd, false, func(b *review.Baseline, _ chosenBaseline, _ []string) error {
 		if *asJSON {
 			return export.Changes(a.stdout, b.Changes)
 		}
@@ -85,7 +95,7 @@ func (a *app) listCommand() *cobra.Command {
 func (a *app) diffCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "diff [ID...]", Short: "Show changes word by word, and who was served them; with no ID, the pending ones"}
 	limit := cmd.Flags().Uint16("limit", 500, "Most definitions to show, or 0 for all")
-	return a.reviewing(cmd, false, func(b *review.Baseline, _ *store.Store, ids []string) error {
+	return a.reviewing(cmd, false, func(b *review.Baseline, _ chosenBaseline, ids []string) error {
 		changes, err := b.Select(ids)
 		if err != nil {
 			return err
@@ -103,9 +113,9 @@ func (a *app) decideCommand(name string, outcome baseline.Outcome, short string)
 	cmd.Flags().StringVar(&request.Reason, "reason", "", "Why, such as a ticket number")
 	cmd.Flags().StringVar(&request.By, "by", "", "Who decides (default: your user name)")
 	if outcome == baseline.Approve {
-		cmd.Flags().BoolVar(&request.All, "all", false, "Approve everything that is pending; rejections stand")
+		cmd.Flags().BoolVar(&request.All, "all", false, "Approve every pending change that did not page; rejections stand")
 	}
-	return a.reviewing(cmd, true, func(b *review.Baseline, st *store.Store, ids []string) error {
+	return a.reviewing(cmd, true, func(b *review.Baseline, held chosenBaseline, ids []string) error {
 		if me, err := user.Current(); err == nil && request.By == "" {
 			request.By = me.Username
 		}
@@ -115,9 +125,9 @@ func (a *app) decideCommand(name string, outcome baseline.Outcome, short string)
 		request.IDs = ids
 		result, err := b.Decide(request)
 		if err == nil && len(result.Decided) > 0 {
-			err = st.Merge(result.Records)
+			err = held.add(result.Records.Batches())
 			if err == nil && a.cfg.Baseline != "" && len(a.cfg.Outputs.Kafka.Brokers) == 0 {
-				fmt.Fprintf(a.stderr, "mcptap: the decision is in the state directory; to share it, run mcptap baseline export -o %s\n", a.cfg.Baseline)
+				fmt.Fprintf(a.stderr, "mcptap: the decision is in the state directory; to share it, run mcptap baseline export --baseline %[1]s -o %[1]s\n", a.cfg.Baseline)
 			}
 		}
 		if err != nil {
@@ -130,7 +140,7 @@ func (a *app) decideCommand(name string, outcome baseline.Outcome, short string)
 func (a *app) historyCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "history [ID...]", Short: "Show who decided what, the newest first"}
 	asJSON := cmd.Flags().Bool("json", false, "Write a JSON array")
-	return a.reviewing(cmd, false, func(b *review.Baseline, _ *store.Store, ids []string) error {
+	return a.reviewing(cmd, false, func(b *review.Baseline, _ chosenBaseline, ids []string) error {
 		changes, err := b.Select(ids)
 		switch {
 		case err != nil:

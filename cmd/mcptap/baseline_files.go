@@ -17,7 +17,6 @@ import (
 	"mcptap/baseline/file"
 	"mcptap/baseline/report"
 	"mcptap/baseline/review"
-	"mcptap/baseline/store"
 	"mcptap/internal/config"
 )
 
@@ -25,7 +24,7 @@ func (a *app) reportCommand() *cobra.Command {
 	const usualName = "mcptap-report.html"
 	cmd := &cobra.Command{Use: "report", Short: "Write the queue, its diffs and each server's timeline as one HTML page", Args: cobra.NoArgs}
 	output := cmd.Flags().StringP("output", "o", "", "File to write (default: standard output or, on a terminal, "+usualName+")")
-	return a.reviewing(cmd, false, func(b *review.Baseline, _ *store.Store, _ []string) error {
+	return a.reviewing(cmd, false, func(b *review.Baseline, _ chosenBaseline, _ []string) error {
 		if _, onTerminal := terminalWidth(a.stdout); onTerminal && *output == "" {
 			*output = usualName
 			fmt.Fprintln(a.stderr, "Writing", usualName)
@@ -38,7 +37,7 @@ func (a *app) exportCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "export", Short: "Write the baseline file, a bill of materials or a Splunk lookup", Args: cobra.NoArgs}
 	output := cmd.Flags().StringP("output", "o", "", "File to replace (default: standard output)")
 	format := cmd.Flags().String("format", "json", "json (the baseline file), cyclonedx or csv")
-	return a.reviewing(cmd, false, func(b *review.Baseline, _ *store.Store, _ []string) error {
+	return a.reviewing(cmd, false, func(b *review.Baseline, _ chosenBaseline, _ []string) error {
 		return a.writeFile(*output, func(w io.Writer) error { return a.export(w, b, *format) })
 	})
 }
@@ -72,13 +71,14 @@ func (a *app) importCommand() *cobra.Command {
 			// Every file is read first, so that a bad one changes nothing.
 			files := make([]baseline.Records, len(paths))
 			for i, path := range paths {
-				if files[i], err = a.readBaseline(path); err != nil {
+				files[i], err = a.readBaseline(path)
+				if err != nil {
 					return err
 				}
 			}
-			return a.withStore(cmd.Context(), "", true, func(st *store.Store) error {
+			return a.withBaseline(cmd.Context(), "", accessToAdd(files...), func(held chosenBaseline) error {
 				for i, records := range files {
-					if err := st.Merge(records); err != nil {
+					if err := held.add(records.Batches()); err != nil {
 						return err
 					}
 					fmt.Fprintf(a.stdout, "Merged %s (sightings: %d, decisions: %d).\n", paths[i], len(records.Sightings), len(records.Decisions))
@@ -112,10 +112,12 @@ func (a *app) writeFile(path string, write func(io.Writer) error) error {
 	if target, err := filepath.EvalSymlinks(path); err == nil {
 		path = target
 	}
-	draft, mode := path+"."+rand.Text(), os.FileMode(0o666)
+	draft := path + "." + rand.Text()
+	mode := os.FileMode(0o666)
 	old, absent := os.Stat(path)
 	if absent == nil {
-		if mode = old.Mode(); !mode.IsRegular() {
+		mode = old.Mode()
+		if !mode.IsRegular() {
 			draft = path
 		}
 	}
@@ -123,7 +125,8 @@ func (a *app) writeFile(path string, write func(io.Writer) error) error {
 	if err != nil {
 		return fmt.Errorf("write %s: %w", path, errors.Unwrap(err))
 	}
-	if err = cmp.Or(write(f), f.Close()); draft == path {
+	err = cmp.Or(write(f), f.Close())
+	if draft == path {
 		return err
 	}
 	if absent == nil {

@@ -5,7 +5,7 @@ import (
 	"path/filepath"
 	"testing"
 
-	"mcptap/baseline/store"
+	"mcptap/baseline/journal/store"
 	"mcptap/internal/must"
 )
 

@@ -24,9 +24,24 @@ func baselineRun(t *testing.T, state string, status int, want string, args ...st
 	return out.String()
 }
 
+// approveFiles approves the two changes that are pending on the story's first server, both of which paged.
+func approveFiles(t *testing.T, tap *reviewtest.Tap) {
+	t.Helper()
+	args := []string{"approve", "--by", "soc", "--reason", "SEC-7"}
+	for _, c := range tap.Review().Pending() {
+		if c.Server.Name == "files.example.com/mcp" {
+			args = append(args, c.ID)
+		}
+	}
+	baselineRun(t, tap.Dir, 0, "2 definitions approved, of which 2 had paged.", args...)
+}
+
 func TestBaselineTravelsThroughAFile(t *testing.T) {
-	first, second, path := reviewtest.Story(t).Dir, filepath.Join(t.TempDir(), "new"), filepath.Join(t.TempDir(), "baseline.json")
-	baselineRun(t, first, 0, "2 definitions approved, of which 2 had paged.", "approve", "--all", "--server", "files.example.com/mcp", "--by", "soc", "--reason", "SEC-7")
+	story := reviewtest.Story(t)
+	first := story.Dir
+	second := filepath.Join(t.TempDir(), "new")
+	path := filepath.Join(t.TempDir(), "baseline.json")
+	approveFiles(t, story)
 	baselineRun(t, first, 0, "", "export", "-o", path)
 
 	baselineRun(t, second, 0, "SEC-7", "history", "--baseline", path)
@@ -58,7 +73,9 @@ func TestExportKeepsTheModeOfTheFileThatItReplaces(t *testing.T) {
 
 func TestLookingAtAFileApprovesNothing(t *testing.T) {
 	proposed, path := reviewtest.Story(t), filepath.Join(t.TempDir(), "proposed.json")
-	proposed.Decide(baseline.Approve)
+	for _, paged := range proposed.Decide(baseline.Approve).Left {
+		proposed.Decide(baseline.Approve, paged.ID)
+	}
 	baselineRun(t, proposed.Dir, 0, "", "export", "-o", path)
 	state := reviewtest.Story(t).Dir
 	baselineRun(t, state, 0, "Nothing is pending", "list", "--baseline", path)

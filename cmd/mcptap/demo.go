@@ -6,7 +6,6 @@ import (
 	"crypto/rand"
 	"errors"
 	"io"
-	"os"
 	"strings"
 	"time"
 
@@ -15,7 +14,6 @@ import (
 	"mcptap/internal/capture/source"
 	"mcptap/internal/config"
 	"mcptap/internal/console"
-	"mcptap/internal/sensor"
 	"mcptap/internal/traffic"
 )
 
@@ -28,7 +26,7 @@ func (a *app) demoCommand() *cobra.Command {
 		RunE:  func(cmd *cobra.Command, _ []string) error { return a.demo(cmd.Context(), save) },
 	}
 	cmd.Flags().StringVar(&save, "save-pcap", "", "Also write the story's packets to this file")
-	a.loader.Flags(cmd.Flags(), func(c *config.Config) []any { return []any{&c.Exit, &c.Pipeline, &c.Outputs} })
+	a.loader.Flags(cmd.Flags(), func(c *config.Config) []any { return []any{&c.Exit, &c.Tracking, &c.Outputs} })
 	return cmd
 }
 
@@ -40,29 +38,27 @@ func (a *app) demo(ctx context.Context, save string) error {
 	if cfg.Outputs.Any() {
 		// A fresh name pages every time, and must not take on the name or the rules of a real server.
 		host = "demo-" + strings.ToLower(rand.Text()[:8]) + ".invalid"
-		cfg.Pipeline.ServerName, cfg.Pipeline.DeployVersion, cfg.Pipeline.Servers = "", "", nil
+		cfg.Tracking.ServerName, cfg.Tracking.DeployVersion, cfg.Tracking.Servers = "", "", nil
 	}
+	recorded := traffic.Record(start, func(n *traffic.Network) { traffic.Story(n, host) })
 	var pcap bytes.Buffer
-	if err := traffic.WritePcap(&pcap, traffic.Record(start, func(n *traffic.Network) { traffic.Story(n, host) })); err != nil {
+	if err := traffic.WritePcap(&pcap, recorded); err != nil {
 		return err
 	}
 	if save != "" {
-		if err := os.WriteFile(save, pcap.Bytes(), 0o644); err != nil {
+		if err := a.writeFile(save, func(w io.Writer) error { return traffic.WritePcap(w, recorded) }); err != nil {
 			return err
 		}
 	}
 
 	var story console.Story
-	opts, told := sensor.Options{StateDir: a.cfg.State, Lines: io.Discard, Watch: story.Add, Log: a.log}, a.stdout
+	shown := display{lines: io.Discard, watch: story.Add}
+	told := a.stdout
 	if _, onTerminal := terminalWidth(a.stdout); !onTerminal && !cfg.Outputs.Any() {
-		opts.Lines, told = a.stdout, a.stderr
+		shown.lines = a.stdout
+		told = a.stderr
 	}
-	s, err := sensor.Open(cfg, opts)
-	if err != nil {
-		return err
-	}
-	err = errors.Join(s.Read(ctx, source.Files{Paths: []string{"-"}, Stdin: &pcap}), s.Close(ctx))
-	stats := s.Stats()
+	stats, err := a.judgeRecording(ctx, cfg, shown, source.Files{Paths: []string{"-"}, Stdin: &pcap})
 	err = errors.Join(err, story.Tell(printer(told)))
 	if cfg.Outputs.Any() {
 		console.Deliveries(told, stats.Delivery.Sinks)
@@ -70,5 +66,5 @@ func (a *app) demo(ctx context.Context, save string) error {
 	if err != nil {
 		return err
 	}
-	return a.failOn(stats.Pipeline.Gravest)
+	return a.failOn(stats.Verdicts.Gravest)
 }

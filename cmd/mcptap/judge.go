@@ -7,7 +7,6 @@ import (
 
 	"mcptap/internal/config"
 	"mcptap/internal/judge"
-	"mcptap/internal/sensor"
 )
 
 func (a *app) judgeCommand() *cobra.Command {
@@ -21,7 +20,7 @@ func (a *app) judgeCommand() *cobra.Command {
 		RunE:    func(cmd *cobra.Command, _ []string) error { return a.judge(cmd.Context()) },
 	}
 	a.loader.Flags(cmd.Flags(), func(c *config.Config) []any {
-		return []any{&c.Judge, &c.Topic, &c.Admin, &c.Pipeline, &c.Outputs, &c.Splunk}
+		return []any{&c.Judge, &c.Topic, &c.Admin, &c.Tracking, &c.Outputs, &c.Splunk}
 	})
 	hide(cmd.Flags(), "kafka-follow", "server-port", "definitions", "max-tools")
 	return cmd
@@ -37,12 +36,13 @@ func (a *app) judge(ctx context.Context) error {
 	if err := op.Listen(); err != nil {
 		return err
 	}
-	j, err := judge.Open(ctx, a.cfg.Judge, a.cfg.Config, a.withOutput(sensor.Options{StateDir: dir}))
+	shown := a.display(printer(a.stdout))
+	j, err := judge.Open(ctx, a.cfg.Judge, a.cfg.Config, judge.Options{StateDir: dir, Lines: shown.lines, Watch: shown.watch, Log: a.log})
 	if err != nil {
 		return err
 	}
 	op.Metrics.MustRegister(j.Metrics()...)
-	op.attend(j.Sensor)
+	op.attend(j.Engine)
 	err = j.Run(ctx)
 	op.attend(nil)
 	a.drain(ctx, j, drainTime)

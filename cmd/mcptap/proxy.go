@@ -6,9 +6,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"mcptap/internal/config"
+	"mcptap/internal/engine"
 	"mcptap/internal/inline/enforce"
 	"mcptap/internal/inline/proxy"
-	"mcptap/internal/sensor"
+	"mcptap/internal/inline/relay"
 )
 
 func (a *app) proxyCommand() *cobra.Command {
@@ -20,18 +21,22 @@ func (a *app) proxyCommand() *cobra.Command {
 		RunE:    func(cmd *cobra.Command, _ []string) error { return a.proxy(cmd.Context()) },
 	}
 	a.loader.Flags(cmd.Flags(), func(c *config.Config) []any {
-		return []any{&c.Proxy, &c.Inline, &c.Admin, &c.Exit, &c.Pipeline, &c.Decode, &c.Outputs, &c.Splunk, &c.Topic}
+		return []any{&c.Proxy, &c.Inline, &c.Admin, &c.Exit, &c.Tracking, &c.Decode, &c.Outputs, &c.Splunk, &c.Topic}
 	})
 	return cmd
 }
 
 func (a *app) proxy(ctx context.Context) error {
 	enforcing := a.cfg.Inline.Enforce
-	dir, err := a.cfg.StateDir()
+	parts, dir, err := a.liveParts()
 	if err != nil {
 		return err
 	}
-	relay := sensor.NewRelay(a.cfg.Config, a.log)
+	parts.Queue, err = engine.NewQueue(a.cfg.Config, parts)
+	if err != nil {
+		return err
+	}
+	relay := relay.New(a.cfg.Config, parts.Queue, a.log)
 	var guard *enforce.Guard
 	if enforcing {
 		guard = enforce.NewGuard(a.cfg.Decode, relay)
@@ -50,20 +55,23 @@ func (a *app) proxy(ctx context.Context) error {
 	if err := op.Listen(); err != nil {
 		return err
 	}
-	s, err := a.openSensor(sensor.Options{Mode: sensor.Inline, StateDir: dir, Relay: relay, KeepSessions: true})
+	e, err := a.startLive(ctx, parts, engine.Faults.Refusal)
 	if err != nil {
 		return err
 	}
+	relay.KeepFacts(e)
+	relay.Attach(e)
+	e.SendHeartbeats()
 	if enforcing {
-		guard.Start(ctx, s)
+		guard.Start(e)
 	}
-	op.attend(s)
+	op.attend(e)
 	a.log.Info().Stringer("address", listener.Addr()).Bool("enforce", enforcing).Str("state", dir).Msg("proxying")
 	err = p.Serve(ctx, listener)
 	op.attend(nil)
-	a.drain(ctx, s, drainTime)
+	a.drain(ctx, e, drainTime)
 	if err != nil {
 		return err
 	}
-	return a.failOn(s.Stats().Pipeline.Gravest)
+	return a.failOn(e.Stats().Verdicts.Gravest)
 }

@@ -11,7 +11,6 @@ import (
 	"mcptap/internal/capture/source"
 	"mcptap/internal/config"
 	"mcptap/internal/console"
-	"mcptap/internal/sensor"
 )
 
 func (a *app) readCommand() *cobra.Command {
@@ -25,33 +24,34 @@ func (a *app) readCommand() *cobra.Command {
 	return cmd
 }
 
-func (a *app) read(ctx context.Context, paths []string) error {
+func (a *app) read(ctx context.Context, paths []string) (err error) {
 	if len(paths) == 0 {
 		return errors.New("name a capture file, or - for standard input")
 	}
-	s, err := a.openSensor(sensor.Options{Mode: sensor.Recording, StateDir: a.cfg.State})
-	if err != nil {
-		return err
+	for i, path := range paths {
+		if paths[i], err = config.ExpandPath(path); err != nil {
+			return err
+		}
 	}
 	files := source.Files{Paths: paths, Stdin: a.stdin}
 	done := func() {}
 	if _, onTerminal := terminalWidth(a.stderr); onTerminal {
 		files.Progress, done = a.progress(files.Size())
 	}
-	err = s.Read(ctx, files)
+	findings := printer(a.stdout)
+	findings.Erase = true
+	stats, err := a.judgeRecording(ctx, a.cfg.Config, a.display(findings), files)
 	done()
 	if errors.Is(err, context.Canceled) {
-		err = errors.New("interrupted, so the events cover only the packets read until now")
+		err = errors.Join(errors.New("interrupted, so the events cover only the packets read until now"), err)
 	}
-	err = errors.Join(err, s.Close(context.WithoutCancel(ctx)))
-	stats := s.Stats()
 	if err == nil || stats.Capture.Packets > 0 {
 		console.Coverage(a.stderr, &stats)
 	}
 	if err != nil {
 		return err
 	}
-	return a.failOn(stats.Pipeline.Gravest)
+	return a.failOn(stats.Verdicts.Gravest)
 }
 
 func (a *app) progress(size int64) (add func(int), done func()) {

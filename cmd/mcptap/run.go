@@ -9,8 +9,9 @@ import (
 
 	"mcptap/internal/capture/source"
 	"mcptap/internal/config"
+	"mcptap/internal/engine"
 	"mcptap/internal/idle"
-	"mcptap/internal/sensor"
+	"mcptap/internal/packets"
 )
 
 // A sidecar that cannot work tries again after a pause that doubles between these two.
@@ -37,7 +38,7 @@ func (a *app) runCommand() *cobra.Command {
 				a.persist(cmd.Context(), op)
 				return nil
 			}
-			return a.run(cmd.Context(), op, op.Listen)
+			return a.run(cmd.Context(), op, op.Listen, engine.Faults.Refusal)
 		},
 	}
 	cmd.Flags().BoolVar(&sidecar, "sidecar", false, "Log a fault and try again instead of exiting, which would take the pod out of service")
@@ -46,7 +47,7 @@ func (a *app) runCommand() *cobra.Command {
 }
 
 // run calls listen once capture is open, so that a start-up probe holds the server back until then.
-func (a *app) run(ctx context.Context, op *operator, listen func() error) error {
+func (a *app) run(ctx context.Context, op *operator, listen func() error, tolerate func(engine.Faults) error) error {
 	// Capture opens first, so that the kernel holds the packets that come while the baseline loads.
 	live, err := source.Open(a.cfg.Source, a.log)
 	if err != nil {
@@ -56,26 +57,34 @@ func (a *app) run(ctx context.Context, op *operator, listen func() error) error 
 	if err := listen(); err != nil {
 		return err
 	}
-	dir, err := a.cfg.StateDir()
+	local, err := packets.LocalAddresses()
 	if err != nil {
 		return err
 	}
-	s, err := a.openSensor(sensor.Options{Mode: sensor.Mirror, StateDir: dir})
+	parts, dir, err := a.liveParts()
 	if err != nil {
 		return err
 	}
-	op.attend(s)
+	parts.Local = local
+	e, err := a.startLive(ctx, parts, tolerate)
+	if err != nil {
+		return err
+	}
+	tap := packets.Attach(e, a.cfg.Config, a.log)
+	tap.KeepFacts()
+	e.SendHeartbeats()
+	op.attend(e)
 	a.log.Info().Str("source", a.cfg.Source.Interface+a.cfg.Source.VXLANListen).Str("state", dir).Msg("capturing")
 	listening, stop := context.WithCancel(ctx)
-	go idle.Trim(listening, func() uint64 { return s.Stats().Pipeline.Listings })
-	err = s.Listen(ctx, live)
+	go idle.Trim(listening, func() uint64 { return e.Stats().Verdicts.Listings })
+	err = tap.Listen(ctx, live)
 	stop()
 	op.attend(nil)
-	a.drain(ctx, s, drainTime)
+	a.drain(ctx, e, drainTime)
 	if err != nil {
 		return err
 	}
-	return a.failOn(s.Stats().Pipeline.Gravest)
+	return a.failOn(e.Stats().Verdicts.Gravest)
 }
 
 // persist runs until ctx ends whatever goes wrong, and lets the start-up probe pass after the first attempt at capture.
@@ -88,7 +97,8 @@ func (a *app) persist(ctx context.Context, op *operator) {
 	for pause := firstPause; ; pause = min(2*pause, longestPause) {
 		var err error
 		if a.cfg, err = a.loader.Load(); err == nil {
-			err = a.run(ctx, op, func() error { listen(); return nil })
+			// A tap that pages for what it cannot judge is better than none.
+			err = a.run(ctx, op, func() error { listen(); return nil }, func(engine.Faults) error { return nil })
 		}
 		if ctx.Err() != nil {
 			return

@@ -7,7 +7,6 @@ import (
 
 	"mcptap/baseline/diff"
 	"mcptap/baseline/review"
-	"mcptap/baseline/store"
 	"mcptap/internal/config"
 	"mcptap/splunk"
 )
@@ -67,7 +66,7 @@ func (a *app) splunkCheckCommand() *cobra.Command {
 
 func (a *app) pushCommand() *cobra.Command {
 	cmd := a.restCommand("push", "Add the baseline's records to Splunk's KV store")
-	return a.reviewing(cmd, false, func(b *review.Baseline, _ *store.Store, _ []string) error {
+	return a.reviewing(cmd, false, func(b *review.Baseline, _ chosenBaseline, _ []string) error {
 		client, err := splunk.NewClient(a.cfg.Splunk)
 		if err != nil {
 			return err
@@ -91,12 +90,12 @@ func (a *app) pullCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		records, err := client.Pull(cmd.Context())
+		pulled, err := client.Pull(cmd.Context())
 		if err == nil {
-			err = a.withStore(cmd.Context(), "", true, func(st *store.Store) error { return st.Merge(records) })
+			err = a.withBaseline(cmd.Context(), "", accessToAdd(pulled), func(held chosenBaseline) error { return held.add(pulled.Batches()) })
 		}
 		if err == nil {
-			fmt.Fprintf(a.stdout, "Merged Splunk's baseline (sightings: %d, decisions: %d).\n", len(records.Sightings), len(records.Decisions))
+			fmt.Fprintf(a.stdout, "Merged Splunk's baseline (sightings: %d, decisions: %d).\n", len(pulled.Sightings), len(pulled.Decisions))
 		}
 		return err
 	}

@@ -33,10 +33,12 @@ func installApp(t *testing.T) *spltest.Splunk {
 }
 
 func TestBaselineTravelsThroughSplunk(t *testing.T) {
-	first, second := reviewtest.Story(t).Dir, filepath.Join(t.TempDir(), "new")
+	story := reviewtest.Story(t)
+	first := story.Dir
+	second := filepath.Join(t.TempDir(), "new")
 	baselineRun(t, first, 1, "--splunk-url must look like", "push")
 	installApp(t)
-	baselineRun(t, first, 0, "approved", "approve", "--all", "--server", "files.example.com/mcp", "--by", "soc", "--reason", "SEC-7")
+	approveFiles(t, story)
 	baselineRun(t, first, 0, "decisions: 5", "push")
 	baselineRun(t, first, 0, "sightings: 0, decisions: 0", "push")
 	baselineRun(t, second, 0, "decisions: 5", "pull")

@@ -225,14 +225,16 @@ func TestAJudgeCarriesOnFromTheV1Topic(t *testing.T) {
 			undecodable := traffic.Server{Host: "tickets.example", Version: "1.0.0", Tools: []string{"{broken"}}
 			tap(sessionsFile(t, time.Date(2026, 12, 1, 9, 30, 0, 0, time.UTC), undecodable))
 			var want []string
-			for _, server := range v1Servers() {
+			for i, server := range v1Servers() {
 				sessions := []traffic.Server{server.approved}
 				if server.reported != nil {
 					sessions = append(sessions, server.listing(server.reported))
 				}
 				// The last session ends the change, which spares the wait for the server to go quiet.
 				sessions = append(sessions, server.rugPull(), server.approved)
-				tap(sessionsFile(t, afterV1(), sessions...), server.flags...)
+				// Two servers share a name, and their changes must not gather into one.
+				start := afterV1().Add(time.Duration(i) * 5 * time.Minute)
+				tap(sessionsFile(t, start, sessions...), server.flags...)
 				want = append(want, server.name+" silent_drift page")
 			}
 

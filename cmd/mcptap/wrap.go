@@ -13,11 +13,12 @@ import (
 	"github.com/spf13/cobra"
 
 	"mcptap/internal/config"
-	"mcptap/internal/idle"
+	"mcptap/internal/engine"
 	"mcptap/internal/inline/enforce"
 	"mcptap/internal/inline/npm"
+	"mcptap/internal/inline/relay"
 	"mcptap/internal/inline/wrap"
-	"mcptap/internal/sensor"
+	"mcptap/sinks/outputs"
 )
 
 // A wrapper's exit is its server's, so each wait after that has an end, counted from the exit.
@@ -38,7 +39,7 @@ func (a *app) wrapCommand() *cobra.Command {
 	}
 	cmd.Flags().SetInterspersed(false)
 	a.loader.Flags(cmd.Flags(), func(c *config.Config) []any {
-		return []any{&c.Inline, &c.Pipeline, &c.Decode, &c.Outputs, &c.Splunk, &c.Topic}
+		return []any{&c.Inline, &c.Tracking, &c.Decode, &c.Outputs, &c.Splunk, &c.Topic}
 	})
 	return cmd
 }
@@ -51,12 +52,13 @@ func (a *app) wrap(ctx context.Context, args []string) error {
 	if err != nil {
 		return err
 	}
-	enforcing := a.cfg.Inline.Enforce
-	relay := sensor.NewRelay(a.cfg.Config, a.log)
-	guard := enforce.NewGuard(a.cfg.Decode, relay)
-	filter := wrap.Observe(relay, a.cfg.Pipeline.ServerName)
-	if enforcing {
-		filter = wrap.Enforce(relay, a.cfg.Pipeline.ServerName, guard, a.cfg.Decode.MaxListing)
+	w, err := a.newWrapper(setup, args)
+	if err != nil {
+		return err
+	}
+	filter := wrap.Observe(w.relay, a.cfg.Tracking.ServerName)
+	if w.guard != nil {
+		filter = wrap.Enforce(w.relay, a.cfg.Tracking.ServerName, w.guard, a.cfg.Decode.MaxListing)
 	}
 	command := wrap.Command{Args: args, Env: config.WithoutSecrets(os.Environ()), Stdin: a.stdin, Stdout: a.stdout, Stderr: a.stderr}
 	child, err := wrap.Start(command, filter)
@@ -68,38 +70,91 @@ func (a *app) wrap(ctx context.Context, args []string) error {
 		return exitStatus(126)
 	}
 
-	hurry, hurryUp := context.WithCancel(ctx)
-	draining, giveUp := context.WithCancel(ctx)
-	defer hurryUp()
-	defer giveUp()
-	exited, closed := make(chan struct{}), make(chan struct{})
+	loading, stopLoading := context.WithCancel(ctx)
+	defer stopLoading()
+	exited := make(chan time.Time, 1)
+	closed := make(chan struct{})
 	go func() {
 		defer close(closed)
-		s, err := sensor.Open(a.cfg.Config, sensor.Options{
-			Mode: sensor.Inline, StateDir: setup.stateDir, Relay: relay, Log: a.log, Guest: &sensor.Guest{Hurry: hurry, Fault: setup.fault},
-			Deployed: sync.OnceValue(func() string { return npm.Version(args) }),
-		})
-		if err != nil {
-			setup.fault(err)
-			return
-		}
-		if enforcing {
-			guard.Start(draining, s)
-		}
-		// A laptop keeps many wrappers all day, and none runs its start-up code again.
-		idle.UnmapProgram()
-		<-exited
-		if err := s.Close(draining); err != nil {
-			a.log.Warn().Err(err).Msg("stopped with work left over")
-		}
+		w.judge(loading, exited)
 	}()
 	status := child.Wait()
-	close(exited)
-	time.AfterFunc(wrapOpenTime, hurryUp)
-	time.AfterFunc(wrapDrainTime, giveUp)
+	exit := time.Now()
+	time.AfterFunc(wrapOpenTime, stopLoading)
+	overdue := time.After(wrapExitTime)
+	// The inbox must have all that was observed before the engine starts to close, however far that gets.
+	w.parts.Queue.Save()
+	exited <- exit
 	select {
 	case <-closed:
-	case <-time.After(wrapExitTime):
+	case <-overdue:
 	}
 	return exitStatus(status)
+}
+
+// wrapper is the part of wrap that works beside the server, and whose faults never stop that.
+type wrapper struct {
+	*app
+	wrapSetup
+	relay *relay.Relay
+	// guard is nil unless the wrapper enforces.
+	guard *enforce.Guard
+}
+
+func (a *app) newWrapper(setup wrapSetup, command []string) (w *wrapper, err error) {
+	w = &wrapper{app: a, wrapSetup: setup}
+	w.parts.Queue, err = engine.NewQueue(a.cfg.Config, w.parts)
+	if err != nil {
+		return nil, err
+	}
+	w.parts.Queue.Deployed = sync.OnceValue(func() string { return npm.Version(command) })
+	w.relay = relay.New(a.cfg.Config, w.parts.Queue, a.log)
+	if a.cfg.Inline.Enforce {
+		w.guard = enforce.NewGuard(a.cfg.Decode, w.relay)
+	}
+	return w, nil
+}
+
+// judge runs the engine until the server has exited, and then drains it.
+func (w *wrapper) judge(loading context.Context, exited <-chan time.Time) {
+	e, err := w.start(loading)
+	if err != nil {
+		w.fault(err)
+		return
+	}
+	draining, cancel := context.WithDeadline(context.WithoutCancel(loading), (<-exited).Add(wrapDrainTime))
+	defer cancel()
+	if err := e.Close(draining); err != nil {
+		w.log.Warn().Err(err).Msg("stopped with work left over")
+	}
+}
+
+func (w *wrapper) start(loading context.Context) (e *engine.Engine, err error) {
+	w.parts.Output, err = w.cfg.OpenDelivery(nil, outputs.Options{StateDir: w.stateDir, Log: w.log})
+	if err != nil {
+		// It goes on without the spool.
+		w.fault(err)
+		w.parts.Output, err = w.cfg.OpenDelivery(nil, outputs.Options{Log: w.log})
+	}
+	if err != nil {
+		return nil, err
+	}
+	e, err = w.startLive(loading, w.parts, func(faults engine.Faults) error {
+		if err := errors.Join(faults.Journal, faults.File); err != nil {
+			w.fault(err)
+		}
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	w.relay.Attach(e)
+	e.SendHeartbeats()
+	if len(w.badSettings) > 0 {
+		e.ReportBadSettings(w.badSettings)
+	}
+	if w.guard != nil {
+		w.guard.Start(e)
+	}
+	return e, nil
 }

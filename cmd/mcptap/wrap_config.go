@@ -6,17 +6,21 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"regexp"
+	"slices"
 	"sync"
 
 	"mcptap/internal/config"
+	"mcptap/internal/engine"
 	"mcptap/internal/inline/wrap"
-	"mcptap/splunk"
 )
 
 // wrapSetup is what a wrapper starts with, besides the app's configuration and log.
 type wrapSetup struct {
 	// stateDir is empty if the user has none.
 	stateDir string
+	// parts lacks its queue and its output.
+	parts engine.Parts
 	// badSettings names each setting that was left out and quotes no value, so that it may go into an event.
 	badSettings []string
 	// fault logs a part that fails later, and tells standard error of the first one.
@@ -32,7 +36,7 @@ func (a *app) loadForWrap() (wrapSetup, error) {
 	}
 	a.cfg = cfg
 	// A process has no port, and the name is always its own.
-	cfg.Pipeline.ServerPort = 0
+	cfg.Tracking.ServerPort = 0
 
 	stateDir, err := cfg.StateDir()
 	if err != nil {
@@ -46,34 +50,46 @@ func (a *app) loadForWrap() (wrapSetup, error) {
 		cfg.Outputs.File.Path = fileInState(stateDir, "events.jsonl")
 	}
 
-	if cfg.Inline.Enforce {
-		err = errors.Join(faults.Err(), checkSplunk(cfg.Splunk))
-		if err != nil {
-			return wrapSetup{}, fmt.Errorf("a wrapper that may be meant to enforce does not start with a bad setting: %w", err)
-		}
+	logFile := wrap.Log(fileInState(stateDir, "wrap.log"))
+	log := a.logger(logFile).With().Str("mcp_server", cfg.Tracking.ServerName).Logger()
+	parts, err := cfg.Parts(stateDir, log)
+	if err != nil {
+		faults = append(faults, config.Fault{Setting: "the connection to a followed baseline", Err: err})
 	}
-	if cfg.Pipeline.ServerName == "" {
+
+	if cfg.Inline.Enforce && len(faults) > 0 {
+		return wrapSetup{}, fmt.Errorf("a wrapper that may be meant to enforce does not start with a bad setting: %w", faults.Err())
+	}
+	if cfg.Tracking.ServerName == "" {
 		unnamed := errors.New("give --server-name: it names the baseline, and the command cannot, since it may hold secrets")
 		return wrapSetup{}, errors.Join(unnamed, faults.Err())
 	}
 
-	logFile := wrap.Log(fileInState(stateDir, "wrap.log"))
-	a.log = a.logger(logFile).With().Str("mcp_server", cfg.Pipeline.ServerName).Logger()
+	a.log = log
 	for _, fault := range faults {
 		// The error may quote a value, which the state directory must not hold.
 		a.log.Error().Str("setting", fault.Setting).Msg("going on without a bad setting")
 		fmt.Fprintf(a.stderr, "mcptap: going on without a bad setting: %v\n", fault.Err)
 	}
-	return wrapSetup{stateDir: stateDir, badSettings: faults.Settings(), fault: a.faultReporter()}, nil
+	lost := lostBaseline(faults.Settings(), cfg.Topic.Follow)
+	if lost != nil {
+		parts.Sources = append(parts.Sources, engine.Unloadable(lost))
+	}
+	return wrapSetup{stateDir: stateDir, parts: parts, badSettings: faults.Settings(), fault: a.faultReporter()}, nil
 }
 
-// checkSplunk is not the loader's work, since an observer that left these settings out would not know that it lacks a baseline.
-func checkSplunk(cfg splunk.Config) error {
-	if cfg.URL == "" {
+// lostBaseline returns an error if a setting that was left out may have said where the baseline is.
+func lostBaseline(badSettings []string, followsTopic bool) error {
+	places := `(?i)state|baseline|splunk|kafka.follow`
+	if followsTopic {
+		// The baseline topic is named after that of the events.
+		places += `|kafka.topic`
+	}
+	i := slices.IndexFunc(badSettings, regexp.MustCompile(places).MatchString)
+	if i < 0 {
 		return nil
 	}
-	_, err := splunk.NewClient(cfg)
-	return err
+	return fmt.Errorf("without %s the baseline may not be whole", badSettings[i])
 }
 
 func (a *app) faultReporter() func(error) {

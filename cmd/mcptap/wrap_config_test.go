@@ -32,7 +32,7 @@ func TestAnObserverNamesItsBadSettingsAndKeepsTheRest(t *testing.T) {
 	if diff := cmp.Diff([]string{"max-tools on line 1", "--spool-limit", "output"}, setup.badSettings); diff != "" {
 		t.Error(diff)
 	}
-	if a.cfg.Pipeline.Sensor != "laptop" || a.cfg.Outputs.File.Path != filepath.Join(setup.stateDir, "events.jsonl") {
+	if a.cfg.Tracking.Sensor != "laptop" || a.cfg.Outputs.File.Path != filepath.Join(setup.stateDir, "events.jsonl") {
 		t.Errorf("got:\n%s", a.cfg.Describe())
 	}
 	log := string(must.Get(os.ReadFile(filepath.Join(setup.stateDir, "wrap.log"))))
@@ -65,6 +65,15 @@ func TestNoWrapperStartsWithoutItsConfigFile(t *testing.T) {
 		_, _, err := loadWrap(t, "", "--config", path)
 		if err == nil {
 			t.Errorf("it starts with %s", path)
+		}
+	}
+}
+
+func TestABadTopicNameLosesTheBaselineOnlyIfThatIsFollowed(t *testing.T) {
+	for _, follows := range []bool{false, true} {
+		lost := lostBaseline([]string{"kafka-topic"}, follows)
+		if (lost != nil) != follows {
+			t.Errorf("following %v: %v", follows, lost)
 		}
 	}
 }

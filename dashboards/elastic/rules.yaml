@@ -26,7 +26,7 @@ shared:
   - &health ["Data Source: mcptap", "Use Case: Sensor Health"]
   - &change
     field_names: [message, mcptap.mcp_server, mcptap.owner, mcptap.verdict, mcptap.reasons, mcptap.tools, mcptap.previous_version,
-      mcptap.version, mcptap.changed_paths, mcptap.cues, mcptap.change_id]
+      mcptap.version, mcptap.changed_paths, mcptap.cues, mcptap.look_alike, mcptap.change_id]
   - &call
     field_names: [message, mcptap.mcp_server, mcptap.owner, mcptap.tool_name, mcptap.verdict, mcptap.tool_sha256, mcptap.client_name,
       mcptap.client_addr, mcptap.session_id]

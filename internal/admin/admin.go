@@ -18,7 +18,7 @@ import (
 	"github.com/rs/zerolog"
 	"golang.org/x/net/netutil"
 
-	"mcptap/internal/sensor"
+	"mcptap/internal/engine"
 )
 
 const (
@@ -60,7 +60,7 @@ type Server struct {
 	http  *http.Server
 
 	mu           sync.Mutex
-	stats        func() sensor.Stats
+	stats        func() engine.Stats
 	reloadFailed bool
 }
 
@@ -138,7 +138,7 @@ func (s *Server) HandleAPI(pattern string, handler http.Handler) {
 }
 
 // Watch makes a sensor's counters the metrics, and nil says that no sensor is running.
-func (s *Server) Watch(stats func() sensor.Stats) {
+func (s *Server) Watch(stats func() engine.Stats) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.stats = stats
@@ -152,7 +152,7 @@ func (s *Server) Reloaded(err error) {
 }
 
 type status struct {
-	sensor.Stats
+	engine.Stats
 	running, reloadFailed bool
 }
 

@@ -10,7 +10,7 @@ import (
 
 	"github.com/rs/zerolog"
 
-	"mcptap/internal/sensor"
+	"mcptap/internal/engine"
 	"mcptap/sinks/outputs"
 )
 
@@ -34,12 +34,12 @@ func TestProbesAndMetricsFollowTheSensor(t *testing.T) {
 	expect(t, s, pod, "/readyz", http.StatusServiceUnavailable, "not running")
 	expect(t, s, pod, "/metrics", http.StatusOK, "\nmcptap_ready 0", `mcptap_build_info{version="1.2.3"} 1`, "go_goroutines")
 
-	var stats sensor.Stats
+	var stats engine.Stats
 	stats.Delivery = outputs.Stats{
 		Sinks:    []outputs.SinkStats{{Name: "hec", Pending: 7, LastError: "refused"}},
 		Discards: map[string]uint64{"spool_full": 2, "refused": 1},
 	}
-	s.Watch(func() sensor.Stats { return stats })
+	s.Watch(func() engine.Stats { return stats })
 	expect(t, s, pod, "/readyz", http.StatusOK)
 	expect(t, s, pod, "/metrics", http.StatusOK, "\nmcptap_ready 1", `mcptap_changes_total{route="page"} 0`, "\nmcptap_events_lost_total 3",
 		`mcptap_sink_up{sink="hec"} 0`, `mcptap_sink_pending_events{sink="hec"} 7`, `mcptap_discards_total{reason="spool_full",stage="delivery"} 2`)

@@ -7,26 +7,24 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
-	"mcptap/internal/pipeline"
-	"mcptap/internal/sensor"
+	"mcptap/internal/engine"
 )
 
-// Decisions answers a gateway's question about one tool from the running sensor, which is nil while there is none.
-func Decisions(running func() *sensor.Sensor) http.Handler {
+// Decisions answers a gateway's question about one tool from the running engine, which is nil while there is none.
+func Decisions(running func() *engine.Engine) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		query := r.URL.Query()
 		if len(query["server"]) != 1 || len(query["tool"]) != 1 || query.Get("server") == "" {
 			http.Error(w, "give server and tool, once each", http.StatusBadRequest)
 			return
 		}
-		var decision pipeline.Decision
-		readable := false
-		if s := running(); s != nil {
-			s.Judge(func(p *pipeline.Pipeline) {
-				decision, readable = p.Decide(query.Get("server"), query.Get("tool"), time.Now())
-			})
+		e := running()
+		if e == nil {
+			http.Error(w, "nothing is being judged; the log says why", http.StatusServiceUnavailable)
+			return
 		}
-		if !readable {
+		decision, err := e.Enforcer().Decide(query.Get("server"), query.Get("tool"), time.Now())
+		if err != nil {
 			http.Error(w, "the baseline cannot be read; the log says why", http.StatusServiceUnavailable)
 			return
 		}

@@ -46,16 +46,16 @@ func (m metrics) traffic(s status) {
 }
 
 func (m metrics) verdicts(s status) {
-	m.counter("listings_total", "Listings judged.", s.Pipeline.Listings)
-	m.gauge("baseline_sightings", "Sightings in the baseline.", uint64(s.Pipeline.Sightings))
+	m.counter("listings_total", "Listings judged.", s.Verdicts.Listings)
+	m.gauge("baseline_sightings", "Sightings in the baseline.", uint64(s.Verdicts.Sightings))
 	// These start at zero, since increase() would miss the first page of a series that began at one.
 	for _, route := range []baseline.Route{baseline.None, baseline.Review, baseline.Page} {
-		m.counter("changes_total", "Drift events, by route.", s.Pipeline.Changes[route], "route", string(route))
+		m.counter("changes_total", "Drift events, by route.", s.Verdicts.Changes[route], "route", string(route))
 	}
-	for kind, n := range s.Pipeline.Events {
+	for kind, n := range s.Verdicts.Events {
 		m.counter("events_total", "Events emitted, by type.", n, "type", string(kind))
 	}
-	for reason, n := range s.Pipeline.BlindSpots {
+	for reason, n := range s.Verdicts.BlindSpots {
 		m.counter("blind_spots_total", "MCP traffic that could not be read, by reason.", n, "reason", reason)
 	}
 }
@@ -78,8 +78,8 @@ func (m metrics) delivery(s status) {
 
 func (m metrics) discards(s status) {
 	for stage, reasons := range map[string]map[string]uint64{
-		"capture": s.Capture.Discards, "decode": s.Decode.Discards, "pipeline": s.Pipeline.Discards, "delivery": s.Delivery.Discards,
-		"store": s.Store.Discards,
+		"capture": s.Capture.Discards, "decode": s.Decode.Discards, "pipeline": s.Verdicts.Discards, "delivery": s.Delivery.Discards,
+		"store": s.StoreDiscards,
 	} {
 		for reason, n := range reasons {
 			m.counter("discards_total", "What was passed over, by stage and reason.", n, "stage", stage, "reason", reason)

@@ -12,12 +12,11 @@ import (
 	"github.com/rs/zerolog"
 
 	"mcptap/baseline"
-	"mcptap/baseline/policy"
 	"mcptap/internal/admin"
 	"mcptap/internal/capture/source"
+	"mcptap/internal/engine"
 	"mcptap/internal/inline/proxy"
 	"mcptap/internal/judge"
-	"mcptap/internal/sensor"
 )
 
 // Config is the whole configuration, with one section for each package that has settings.
@@ -26,7 +25,7 @@ type Config struct {
 	LogLevel string `key:"log-level" help:"debug, info, warn or error"`
 	Exit     Exit
 	Inline   Inline
-	sensor.Config
+	engine.Config
 	Source source.Config
 	Admin  admin.Config
 	Proxy  proxy.Config
@@ -50,7 +49,7 @@ func (e Exit) Route() baseline.Route { return baseline.Route(strings.ToLower(e.F
 func Default() Config {
 	return Config{
 		LogLevel: "info",
-		Config:   sensor.DefaultConfig(),
+		Config:   engine.DefaultConfig(),
 		Source:   source.DefaultConfig(),
 		Proxy:    proxy.DefaultConfig(),
 		Judge:    judge.DefaultConfig(),
@@ -75,7 +74,6 @@ func (c *Config) Validate() error {
 		return fmt.Errorf("fail-on %q is neither review nor page", c.Exit.FailOn)
 	}
 	return errors.Join(
-		policy.CheckDeployVersion("deploy-version", c.Pipeline.DeployVersion),
 		c.Config.Validate(),
 		c.Source.Validate(),
 		c.Admin.Validate(),

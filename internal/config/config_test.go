@@ -36,7 +36,7 @@ func TestFlagsBeatVariablesBeatTheFile(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	p := cfg.Pipeline
+	p := cfg.Tracking
 	if diff := cmp.Diff([]any{"flag", "variable", "file", false, 10_000}, []any{p.ServerName, p.Sensor, p.Instance, p.Definitions, p.MaxTools}); diff != "" {
 		t.Error(diff)
 	}
@@ -55,8 +55,8 @@ func TestAFileReadsAsPeopleSaveIt(t *testing.T) {
 		cfg, err := load(t, file)
 		if err != nil {
 			t.Errorf("%s: %v", name, err)
-		} else if diff := cmp.Diff(want, cfg.Pipeline.Servers); diff != "" || cfg.Pipeline.DeployVersion != "1.10" {
-			t.Errorf("%s: version %q, %s", name, cfg.Pipeline.DeployVersion, diff)
+		} else if diff := cmp.Diff(want, cfg.Tracking.Servers); diff != "" || cfg.Tracking.DeployVersion != "1.10" {
+			t.Errorf("%s: version %q, %s", name, cfg.Tracking.DeployVersion, diff)
 		}
 	}
 }

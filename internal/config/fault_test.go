@@ -83,7 +83,7 @@ func TestABadKeyLeavesTheRestOfItsRule(t *testing.T) {
 	want := []policy.Rule{{Match: "a", Owner: "platform"}, {Match: "b"}}
 	for _, bad := range []string{"dinamic: true", "dynamic: perhaps", "version: 2", "deny: [all]", "volatile: ['a[']", "deploy_version: $TAG"} {
 		cfg, faults := loadValid(t, "servers:\n- "+bad+"\n  match: a\n  owner: platform\n- match: b\n")
-		if diff := cmp.Diff(want, cfg.Pipeline.Servers); diff != "" || len(faults) != 1 {
+		if diff := cmp.Diff(want, cfg.Tracking.Servers); diff != "" || len(faults) != 1 {
 			t.Errorf("%s: faults %q, %s", bad, faults.Settings(), diff)
 		}
 	}
@@ -101,7 +101,7 @@ func TestNoSlipMakesASilenceLastForEver(t *testing.T) {
 		"expries: 2027-04-30":           false,
 	} {
 		cfg, _ := loadValid(t, "servers:\n- match: a\n  name: b\n  dynamic: true\n  "+line)
-		rules, err := policy.Compile(cfg.Pipeline.Servers)
+		rules, err := policy.Compile(cfg.Tracking.Servers)
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -31,6 +31,9 @@ func (p *Printer) Print(e *emitter.Event) {
 	case e.Type == emitter.ToolCall && baseline.Verdict(e.Verdict).Drifted():
 		p.heading(e, "tool_call", "")
 		p.paragraph(fmt.Sprintf("%s called %q, which has drifted.", client(e), e.ToolName))
+	case e.Type == emitter.ToolCall && e.Route == string(baseline.Page) && e.Verdict != string(baseline.Unknown):
+		p.heading(e, "tool_call", "")
+		p.paragraph(fmt.Sprintf("%s called %q, which has paged.", client(e), e.ToolName))
 	case e.Type == emitter.ListChanged && e.Route != string(baseline.None):
 		p.heading(e, "list_changed", "")
 		p.paragraph(fmt.Sprintf("The server told %s that its %s changed.", client(e), e.List))

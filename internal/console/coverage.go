@@ -13,12 +13,12 @@ import (
 	"mcptap/baseline"
 	"mcptap/emitter"
 	"mcptap/internal/capture"
-	"mcptap/internal/sensor"
+	"mcptap/internal/engine"
 )
 
 // Coverage says how much of a capture was understood and, where nothing was, the likely cause.
-func Coverage(w io.Writer, s *sensor.Stats) {
-	found := &s.Pipeline
+func Coverage(w io.Writer, s *engine.Stats) {
+	found := &s.Verdicts
 	fmt.Fprintf(w, "\nRead      %s, %s, %s (%d encrypted)\n", counted(s.Capture.Packets, "packet"), humanize.Bytes(s.Capture.Bytes),
 		counted(s.Decode.Connections, "connection"), s.Decode.Encrypted)
 	fmt.Fprintf(w, "MCP       %s, %s, %s\n", counted(s.Decode.Messages, "message"), counted(found.Listings, "listing"),
@@ -33,10 +33,12 @@ func Coverage(w io.Writer, s *sensor.Stats) {
 	}
 }
 
-func likelyCause(s *sensor.Stats) string {
+func likelyCause(s *engine.Stats) string {
 	const none = "No MCP traffic was found. "
-	blind := s.Pipeline.BlindSpots
+	blind := s.Verdicts.BlindSpots
 	switch {
+	case blind[baseline.ReasonUnreadable] > 0:
+		return "Nothing was judged, because the baseline cannot be read. Mend that, and read the capture again."
 	case s.Decode.Messages > 0 && blind[string(capture.OneSided)] > 0:
 		return "No listing was seen, and only one direction was mirrored. Listings travel from the server to the client."
 	case s.Decode.Messages > 0:

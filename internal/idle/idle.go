@@ -31,7 +31,7 @@ func Trim(ctx context.Context, work func() uint64) {
 			debug.FreeOSMemory()
 			metrics.Read(live)
 			due = live[0].Value.Uint64() < smallHeap
-			UnmapProgram()
+			unmapProgram()
 		}
 	}
 }

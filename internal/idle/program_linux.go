@@ -8,8 +8,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// UnmapProgram drops the pages of the binary, most of which only start-up needed. The page cache serves those that are used again.
-func UnmapProgram() {
+// unmapProgram drops the pages of the binary, most of which only start-up needed. The page cache serves those that are used again.
+func unmapProgram() {
 	maps, _ := os.ReadFile("/proc/self/smaps") // Without /proc the pages stay.
 	for _, m := range cleanMappings(string(maps)) {
 		_, _, _ = unix.Syscall(unix.SYS_MADVISE, m.start, m.end-m.start, unix.MADV_DONTNEED)

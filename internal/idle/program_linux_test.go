@@ -27,7 +27,7 @@ Anonymous:             0 kB
 }
 
 func TestTheProgramRunsOnWithoutItsPages(t *testing.T) {
-	UnmapProgram()
+	unmapProgram()
 	if own, err := os.ReadFile("/proc/self/smaps"); err != nil || len(cleanMappings(string(own))) == 0 {
 		t.Errorf("the test's own binary was not found (%v)", err)
 	}

@@ -2,5 +2,5 @@
 
 package idle
 
-// UnmapProgram does nothing here.
-func UnmapProgram() {}
+// unmapProgram does nothing here.
+func unmapProgram() {}

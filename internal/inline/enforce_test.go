@@ -6,6 +6,8 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"os"
+	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
@@ -14,11 +16,12 @@ import (
 	"github.com/klauspost/compress/zstd"
 
 	"mcptap/baseline"
+	"mcptap/baseline/journal/store"
 	"mcptap/baseline/policy"
 	"mcptap/emitter"
 	"mcptap/internal/admin"
+	"mcptap/internal/engine"
 	"mcptap/internal/must"
-	"mcptap/internal/sensor"
 	"mcptap/internal/traffic"
 )
 
@@ -36,7 +39,7 @@ func compressed(coding string, open func(io.Writer) io.WriteCloser, reply func(h
 	}
 }
 
-func everyTransport(t *testing.T, test func(*testing.T, *tap, peer), configure ...func(*sensor.Config)) {
+func everyTransport(t *testing.T, test func(*testing.T, *tap, peer), configure ...func(*engine.Config)) {
 	for name, connect := range map[string]func(*tap) peer{
 		"stdio":        func(p *tap) peer { return p.stdio() },
 		"json":         func(p *tap) peer { return p.web(asJSON) },
@@ -162,7 +165,7 @@ func TestUnreadableListingsFailClosed(t *testing.T) {
 			expect(t, got, denied, `"id":1`, "!"+poison)
 			expect(t, refused(t, c, call("steady")), denied)
 		}
-	}, func(c *sensor.Config) { c.Decode.MaxListing = 64 << 10 })
+	}, func(c *engine.Config) { c.Decode.MaxListing = 64 << 10 })
 }
 
 func TestListingBehindPaddingNeverEnds(t *testing.T) {
@@ -210,7 +213,7 @@ func TestRulesChooseWhatIsDenied(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			c.rule.Match = "*"
-			s := newTap(t, func(cfg *sensor.Config) { cfg.Pipeline.Servers = []policy.Rule{c.rule} }).stdio()
+			s := newTap(t, func(cfg *engine.Config) { cfg.Tracking.Servers = []policy.Rule{c.rule} }).stdio()
 			list(s, "Adds")
 			s.ask(listTools, withNew)
 			list(s, "Sums")
@@ -225,7 +228,7 @@ func TestRulesChooseWhatIsDenied(t *testing.T) {
 
 func decision(p *tap, query string) (int, string) {
 	w := httptest.NewRecorder()
-	admin.Decisions(func() *sensor.Sensor { return p.Sensor }).ServeHTTP(w, httptest.NewRequest(http.MethodGet, "/v1/decision?"+query, nil))
+	admin.Decisions(func() *engine.Engine { return p.Engine }).ServeHTTP(w, httptest.NewRequest(http.MethodGet, "/v1/decision?"+query, nil))
 	return w.Code, w.Body.String()
 }
 
@@ -267,7 +270,7 @@ func TestUnreadableStoreFailsClosed(t *testing.T) {
 	p := newTap(t)
 	s := p.stdio()
 	list(s, "Adds")
-	_ = p.Store.Close()
+	must.Succeed(t, os.Remove(filepath.Join(p.dir, store.FileName)))
 	expect(t, list(s, "Adds"), denied, "baseline_unreadable")
 	expect(t, refused(t, s, call("add")), "baseline_unreadable")
 	allowed(t, s, `{"id":2,"method":"ping"}`)

@@ -1,4 +1,4 @@
-// Package inline_test runs wrap's filters and the proxy against scripted servers, over a real sensor and store.
+// Package inline_test runs wrap's filters and the proxy against scripted servers, over a real engine and store.
 package inline_test
 
 import (
@@ -16,14 +16,16 @@ import (
 	"github.com/rs/zerolog"
 
 	"mcptap/baseline"
+	"mcptap/baseline/journal/store"
 	"mcptap/baseline/review"
 	"mcptap/emitter"
+	"mcptap/internal/engine"
+	"mcptap/internal/engine/enginetest"
 	"mcptap/internal/inline/enforce"
 	"mcptap/internal/inline/proxy"
+	"mcptap/internal/inline/relay"
 	"mcptap/internal/inline/wrap"
 	"mcptap/internal/must"
-	"mcptap/internal/pipeline"
-	"mcptap/internal/sensor"
 	"mcptap/internal/traffic"
 )
 
@@ -57,40 +59,58 @@ func expect(t *testing.T, got string, want ...string) {
 }
 
 type tap struct {
-	*sensor.Sensor
+	*engine.Engine
 	t     testing.TB
-	cfg   sensor.Config
-	relay *sensor.Relay
+	cfg   engine.Config
+	dir   string
+	relay *relay.Relay
 	guard *enforce.Guard
 
-	mu     sync.Mutex
-	events []emitter.Event
+	mu      sync.Mutex
+	events  []emitter.Event
+	onEvent func()
 }
 
 // newTap returns a tap that enforces, unless guard is cleared.
-func newTap(t testing.TB, configure ...func(*sensor.Config)) *tap {
-	p := &tap{t: t, cfg: sensor.DefaultConfig()}
-	p.cfg.Pipeline.ServerName = "files"
+func newTap(t testing.TB, configure ...func(*engine.Config)) *tap {
+	p := &tap{t: t, cfg: engine.DefaultConfig(), dir: t.TempDir()}
+	p.cfg.Tracking.ServerName = "files"
 	for _, change := range configure {
 		change(&p.cfg)
 	}
-	p.relay = sensor.NewRelay(p.cfg, zerolog.Nop())
-	p.guard = enforce.NewGuard(p.cfg.Decode, p.relay)
-	p.Sensor = must.Get(sensor.Open(p.cfg, sensor.Options{
-		Mode: sensor.Inline, StateDir: t.TempDir(), Relay: p.relay, Lines: io.Discard, Log: zerolog.Nop(),
-		Watch: func(e *emitter.Event) {
-			p.mu.Lock()
-			defer p.mu.Unlock()
-			p.events = append(p.events, *e)
-		},
-	}))
-	p.guard.Start(t.Context(), p.Sensor)
+	p.start()
 	t.Cleanup(func() { _ = p.Close(t.Context()) })
 	return p
 }
 
+func (p *tap) start() {
+	parts := must.Get(p.cfg.Parts(p.dir, zerolog.Nop()))
+	parts.Queue = must.Get(engine.NewQueue(p.cfg, parts))
+	parts.Output = &enginetest.Output{Take: func(e *emitter.Event) {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		p.events = append(p.events, *e)
+		if p.onEvent != nil {
+			p.onEvent()
+		}
+	}}
+	p.relay = relay.New(p.cfg, parts.Queue, zerolog.Nop())
+	p.guard = enforce.NewGuard(p.cfg.Decode, p.relay)
+	p.Engine = must.Get(engine.New(p.cfg, parts))
+	must.Succeed(p.t, p.Load(p.t.Context()).Journal)
+	p.Start()
+	p.relay.Attach(p.Engine)
+	p.guard.Start(p.Engine)
+}
+
+// restart keeps only the state directory, so a peer must connect again.
+func (p *tap) restart() {
+	must.Succeed(p.t, p.Close(p.t.Context()))
+	p.start()
+}
+
 func (p *tap) emitted(kind emitter.Type) []emitter.Event {
-	p.Judge(func(*pipeline.Pipeline) {})
+	p.CatchUp()
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return slices.DeleteFunc(slices.Clone(p.events), func(e emitter.Event) bool { return e.Type != kind })
@@ -98,10 +118,11 @@ func (p *tap) emitted(kind emitter.Type) []emitter.Event {
 
 // decide does what mcptap baseline approve or reject does.
 func (p *tap) decide(outcome baseline.Outcome, id string) {
-	queue := must.Get(review.Load(review.Options{Store: p.Store, Now: time.Now()}))
-	if err := p.Store.Merge(must.Get(queue.Decide(review.Request{IDs: []string{id}, Outcome: outcome, By: "test"})).Records); err != nil {
-		p.t.Fatal(err)
-	}
+	st := must.Get(store.Open(p.dir))
+	defer st.Close()
+	queue := must.Get(review.Load(review.Options{Store: st, Now: time.Now()}))
+	result := must.Get(queue.Decide(review.Request{IDs: []string{id}, Outcome: outcome, By: "test"}))
+	must.Succeed(p.t, st.Merge(p.t.Context(), result.Records.Batches()))
 }
 
 // peer is a client and a scripted server with mcptap between them.
@@ -145,10 +166,13 @@ type stdio struct {
 	server, client         lines
 }
 
-func (p *tap) stdio() *stdio {
-	s, filter := new(stdio), wrap.Observe(p.relay, "files")
+func (p *tap) stdio() *stdio { return p.stdioOf("files") }
+
+func (p *tap) stdioOf(server string) *stdio {
+	s := new(stdio)
+	filter := wrap.Observe(p.relay, server)
 	if p.guard != nil {
-		filter = wrap.Enforce(p.relay, "files", p.guard, 1<<20)
+		filter = wrap.Enforce(p.relay, server, p.guard, 1<<20)
 	}
 	s.fromClient, s.fromServer = filter(&s.server, &s.client)
 	p.t.Cleanup(func() { _ = s.fromServer.Close() })

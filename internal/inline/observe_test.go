@@ -13,19 +13,21 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"testing"
+	"time"
 
 	"github.com/rs/zerolog"
 
 	"mcptap/baseline"
 	"mcptap/emitter"
+	"mcptap/internal/engine"
 	"mcptap/internal/inline/proxy"
+	"mcptap/internal/mcp"
 	"mcptap/internal/must"
-	"mcptap/internal/pipeline"
-	"mcptap/internal/sensor"
 )
 
-func observing(t testing.TB, configure ...func(*sensor.Config)) *tap {
+func observing(t testing.TB, configure ...func(*engine.Config)) *tap {
 	p := newTap(t, configure...)
 	p.guard = nil
 	return p
@@ -44,17 +46,33 @@ func TestObservingPassesAnyBytes(t *testing.T) {
 	}
 }
 
-func TestAStalledSensorHoldsNothingUp(t *testing.T) {
-	p := observing(t, func(c *sensor.Config) { c.Decode.MaxListing = 2 << 20 })
+// stalled runs work while the engine is stuck in its output.
+func (p *tap) stalled(work func()) {
+	stuck := make(chan struct{})
+	resume := make(chan struct{})
+	defer close(resume)
+	p.mu.Lock()
+	p.onEvent = sync.OnceFunc(func() {
+		close(stuck)
+		<-resume
+	})
+	p.mu.Unlock()
+	go p.Enforcer().Refuse(&mcp.Origin{Time: time.Now()}, engine.NoBaseline())
+	<-stuck
+	work()
+}
+
+func TestAStalledEngineHoldsNothingUp(t *testing.T) {
+	p := observing(t, func(c *engine.Config) { c.Decode.MaxListing = 2 << 20 })
 	s := p.stdio()
 	large := listing(strings.Repeat("x", 1<<20))
-	p.Judge(func(*pipeline.Pipeline) {
+	p.stalled(func() {
 		s.ask(call("add"), result(2, `"content":"`+strings.Repeat("x", 40<<20)+`"`))
 	})
 	if spots := p.emitted(emitter.BlindSpot); len(spots) > 0 {
 		t.Fatalf("a large result caused %+v", spots)
 	}
-	p.Judge(func(*pipeline.Pipeline) {
+	p.stalled(func() {
 		for range 25 {
 			s.ask(listTools, large)
 		}
@@ -66,7 +84,7 @@ func TestAStalledSensorHoldsNothingUp(t *testing.T) {
 }
 
 func TestProxyReachesOnlyItsUpstream(t *testing.T) {
-	p := observing(t, func(c *sensor.Config) { c.Pipeline.ServerName = "" })
+	p := observing(t, func(c *engine.Config) { c.Tracking.ServerName = "" })
 	w := p.web(asJSON, func(c *proxy.Config) { c.Upstream += "?key=SECRET"; c.AllowedHosts = []string{"Proxy.Example"} })
 	w.serve(func(out http.ResponseWriter, r *http.Request) {
 		fmt.Fprintf(out, "reached %s%s %s|%s.", r.Host, r.RequestURI, r.Header.Get("Authorization"), r.Header.Get("Upgrade"))

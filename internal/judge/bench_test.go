@@ -7,7 +7,6 @@ import (
 	"testing"
 
 	"mcptap/baseline"
-	"mcptap/internal/judge/topic"
 	"mcptap/internal/must"
 	"mcptap/internal/traffic"
 )
@@ -22,8 +21,10 @@ func BenchmarkEvents(b *testing.B) {
 		for i := range catalog {
 			catalog[i] = fmt.Sprintf("tool_%d=Does task %d of server %d.", i, i, server)
 		}
-		lines := f.listing(fmt.Sprintf("server-%d.example/mcp", server), "1.0.0", catalog...)
-		f.send(lines...)
+		name := fmt.Sprintf("server-%d.example/mcp", server)
+		f.send(f.listing(name, "1.0.0", catalog...)...)
+		// A repeat of the first listing would be searched for a look-alike, as no later one is.
+		lines := f.listing(name, "1.0.0", catalog...)
 		for i := range tools {
 			listed = append(listed, lines[2*i+1])
 		}
@@ -54,8 +55,8 @@ func BenchmarkRestart(b *testing.B) {
 	f := newFleet(b)
 	must.Succeed(b, f.topic.Create(b.Context()))
 	for server := range servers {
-		name, updates := fmt.Sprintf("server-%d.example/mcp", server), topic.Updates{}
-		u := updates.Of(name)
+		name := fmt.Sprintf("server-%d.example/mcp", server)
+		batch := baseline.Batch{Server: name}
 		for i := range tools {
 			description := fmt.Sprintf("Searches the records of server %d by field %d, and returns the matches a page at a time. ", server, i)
 			def := baseline.Parse(baseline.Tool, []byte(traffic.Tool(fmt.Sprint("tool_", i), strings.Repeat(description, 8))))
@@ -63,21 +64,19 @@ func BenchmarkRestart(b *testing.B) {
 				Server: name, Kind: def.Kind, Name: def.Name, ToolKey: baseline.Key(name, def.Kind, def.Name), Pin: def.Pin,
 				DescHash: def.DescHash, Schema: def.Schema, Version: "1.0.0", First: f.now, ListingID: baseline.Digest(name)[:32],
 			}
-			u.AddText(def.Pin, def.Text)
-			u.Sightings = append(u.Sightings, seen)
-			u.Findings = append(u.Findings, baseline.Finding{
+			batch.Records = append(batch.Records, &baseline.Text{Pin: def.Pin, Text: def.Text}, &seen, &baseline.Finding{
 				Server: name, Kind: seen.Kind, Name: seen.Name, ToolKey: seen.ToolKey, Pin: seen.Pin, Version: seen.Version, At: f.now,
 				Judgement: baseline.Judgement{Verdict: baseline.NewServer, Route: baseline.Review, Reference: baseline.FirstSeen}, ChangeID: baseline.Digest(name),
 			})
 		}
-		must.Succeed(b, f.topic.Publish(b.Context(), updates))
+		must.Succeed(b, f.topic.Publish(b.Context(), []baseline.Batch{batch}))
 	}
 	for b.Loop() {
 		f.list(files, "1", "read=Reads.")
 		j := f.start()
 		j.hasRead(1)
 		b.StopTimer()
-		if held := j.Sensor.Stats().Pipeline.Sightings; held < servers*tools {
+		if held := j.Engine.Stats().Verdicts.Sightings; held < servers*tools {
 			b.Fatalf("the judge holds %d sightings", held)
 		}
 		j.stop()

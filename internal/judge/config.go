@@ -5,11 +5,11 @@ import (
 	"fmt"
 	"time"
 
-	"mcptap/internal/sensor"
+	"mcptap/internal/engine"
 	"mcptap/sinks/kafka"
 )
 
-// Config holds what a judge needs beyond a sensor's settings, in which Kafka's name its input.
+// Config holds what a judge needs beyond a tap's settings, in which Kafka's name its input.
 type Config struct {
 	Group          string        `key:"kafka-group" help:"Consumer group that the judges share"`
 	FindingsTopic  string        `key:"kafka-findings-topic" help:"Kafka topic for the judge's findings, which needs a name of its own"`
@@ -19,14 +19,14 @@ type Config struct {
 // DefaultConfig sends no findings to Kafka.
 func DefaultConfig() Config { return Config{Group: "mcptap-judge", SessionTimeout: 10 * time.Second} }
 
-// Validate checks the settings against those of the sensor.
-func (c Config) Validate(cfg sensor.Config) error {
-	_, err := c.sensorConfig(cfg)
+// Validate checks the settings against those of the engine.
+func (c Config) Validate(cfg engine.Config) error {
+	_, err := c.engineConfig(cfg)
 	return err
 }
 
-// sensorConfig turns the Kafka sink from the input topic to the findings topic, or off.
-func (c Config) sensorConfig(cfg sensor.Config) (sensor.Config, error) {
+// engineConfig turns the Kafka sink from the input topic to the findings topic, or off.
+func (c Config) engineConfig(cfg engine.Config) (engine.Config, error) {
 	in := cfg.Outputs.Kafka
 	switch {
 	case len(in.Brokers) == 0:
@@ -37,7 +37,8 @@ func (c Config) sensorConfig(cfg sensor.Config) (sensor.Config, error) {
 		return cfg, fmt.Errorf("--kafka-findings-topic is %q, which the judge reads; its findings need a topic of their own", c.FindingsTopic)
 	}
 	// The judge follows the baseline topic by itself.
-	cfg.Topic.Follow, cfg.Outputs.Kafka.Topic = false, c.FindingsTopic
+	cfg.Topic.Follow = false
+	cfg.Outputs.Kafka.Topic = c.FindingsTopic
 	if c.FindingsTopic == "" {
 		cfg.Outputs.Kafka.Brokers = nil
 		return cfg, nil

@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"mcptap/baseline"
+	"mcptap/baseline/journal/topic"
 	"mcptap/emitter"
-	"mcptap/internal/judge/topic"
 )
 
 // refusal says why a record is no event that can be judged.

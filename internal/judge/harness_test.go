@@ -16,14 +16,13 @@ import (
 	"github.com/twmb/franz-go/pkg/kfake"
 
 	"mcptap/baseline"
+	"mcptap/baseline/journal/topic"
 	"mcptap/baseline/review"
-	"mcptap/baseline/store"
 	"mcptap/emitter"
-	"mcptap/internal/judge/topic"
+	"mcptap/internal/engine"
+	"mcptap/internal/engine/enginetest"
 	"mcptap/internal/mcp"
 	"mcptap/internal/must"
-	"mcptap/internal/pipeline"
-	"mcptap/internal/sensor"
 	"mcptap/internal/traffic"
 	"mcptap/sinks/sinktest"
 )
@@ -34,42 +33,33 @@ const files = "files.example/mcp"
 type fleet struct {
 	t       testing.TB
 	cluster *kfake.Cluster
-	cfg     sensor.Config
+	cfg     engine.Config
 	topic   *topic.Topic
 	now     time.Time
-	events  tapOutput
 }
 
 func newFleet(t testing.TB, opts ...kfake.Opt) *fleet {
 	t.Helper()
-	f := &fleet{t: t, cfg: sensor.DefaultConfig(), now: time.Date(2026, 1, 1, 12, 0, 0, 0, time.UTC)}
+	f := &fleet{t: t, cfg: engine.DefaultConfig(), now: time.Date(2026, 1, 1, 12, 0, 0, 0, time.UTC)}
 	kafka := &f.cfg.Outputs.Kafka
 	f.cluster = kfake.MustCluster(append(opts, kfake.NumBrokers(1), kfake.SeedTopics(1, kafka.Topic))...)
 	t.Cleanup(f.cluster.Close)
 	kafka.Brokers = f.cluster.ListenAddrs()
 	var err error
-	f.topic, err = topic.Open(f.cfg.Topic, *kafka, zerolog.Nop())
+	f.topic, err = f.cfg.OpenTopic(zerolog.Nop())
 	must.Succeed(t, err)
 	t.Cleanup(f.topic.Close)
 	return f
 }
 
-type tapOutput struct{ lines [][]byte }
-
-func (o *tapOutput) Append(e *emitter.Event) { o.lines = append(o.lines, e.AppendFlat(nil)) }
-func (o *tapOutput) Appended() uint64        { return 0 }
-func (o *tapOutput) Durable() uint64         { return 0 }
-
 // observe returns the events of a tap that starts with nothing, a millisecond on.
-func (f *fleet) observe(server, version string, see func(*pipeline.Pipeline, mcp.Origin)) [][]byte {
-	f.t.Helper()
-	f.now, f.events.lines = f.now.Add(time.Millisecond), nil
-	p, err := pipeline.New(pipeline.DefaultConfig(), pipeline.Options{Out: &f.events})
-	must.Succeed(f.t, err)
+func (f *fleet) observe(server, version string, see func(mcp.Observer, mcp.Origin)) (lines [][]byte) {
+	f.now = f.now.Add(time.Millisecond)
+	tap := enginetest.New(engine.DefaultConfig(), func(e *emitter.Event) { lines = append(lines, e.AppendFlat(nil)) })
 	id := f.now.String()
-	see(p, mcp.Origin{Time: f.now, Server: server, ServerVersion: version, SessionID: id, Position: id, ClientName: "ide"})
-	p.Finish()
-	return f.events.lines
+	see(tap.Observer(), mcp.Origin{Time: f.now, Server: server, ServerVersion: version, SessionID: id, Position: id, ClientName: "ide"})
+	tap.Finish()
+	return lines
 }
 
 func tool(nameAndDescription string) string {
@@ -83,7 +73,7 @@ func (f *fleet) listing(server, version string, tools ...string) [][]byte {
 	for i := range tools {
 		items[i] = tool(tools[i])
 	}
-	return f.observe(server, version, func(p *pipeline.Pipeline, o mcp.Origin) {
+	return f.observe(server, version, func(p mcp.Observer, o mcp.Origin) {
 		p.Listing(&mcp.Listing{Origin: o, List: mcp.Tools, Items: []byte("[" + strings.Join(items, ",") + "]"), Chain: o.Position, Complete: true})
 		name, _, _ := strings.Cut(tools[0], "=")
 		p.Call(&mcp.Call{Origin: o, Tool: name})
@@ -138,25 +128,22 @@ func (f *fleet) settle() {
 }
 
 // review works on the baseline topic as the command line does.
-func (f *fleet) review(work func(*review.Baseline, *store.Store)) {
+func (f *fleet) review(work func(*review.Baseline, *topic.Mirror)) {
 	f.t.Helper()
 	// A command starts without cached metadata.
 	f.topic.Close()
-	must.Succeed(f.t, f.topic.Edit(f.t.Context(), "", func(st *store.Store) error {
-		b, err := review.Load(review.Options{Store: st, Now: time.Now()})
-		if err == nil {
-			work(b, st)
-		}
-		return err
-	}))
+	mirror := must.Get(topic.NewMirror(f.topic.Reader(""), f.t.TempDir()))
+	defer mirror.Store.Close()
+	must.Succeed(f.t, mirror.CatchUp(f.t.Context()))
+	work(must.Get(review.Load(review.Options{Store: mirror.Store, Now: time.Now()})), mirror)
 }
 
 func (f *fleet) decide(outcome baseline.Outcome, id string) {
 	f.t.Helper()
-	f.review(func(b *review.Baseline, st *store.Store) {
+	f.review(func(b *review.Baseline, mirror *topic.Mirror) {
 		result, err := b.Decide(review.Request{IDs: []string{id}, Outcome: outcome, By: "analyst"})
 		must.Succeed(f.t, err)
-		must.Succeed(f.t, st.Merge(result.Records))
+		must.Succeed(f.t, mirror.Publish(f.t.Context(), result.Records.Batches()))
 	})
 }
 
@@ -194,7 +181,7 @@ func (f *fleet) start() *member {
 	f.t.Helper()
 	m := &member{t: f.t}
 	var err error
-	m.Judge, err = Open(f.t.Context(), DefaultConfig(), f.cfg, sensor.Options{StateDir: f.t.TempDir(), Lines: &m.out, Log: zerolog.New(&m.logs)})
+	m.Judge, err = Open(f.t.Context(), DefaultConfig(), f.cfg, Options{StateDir: f.t.TempDir(), Lines: &m.out, Log: zerolog.New(&m.logs)})
 	must.Succeed(f.t, err)
 	ctx, cancel := context.WithCancel(context.Background())
 	ran := make(chan error)

@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"sync"
@@ -16,11 +17,13 @@ import (
 	"github.com/rs/zerolog"
 	kafkago "github.com/segmentio/kafka-go"
 
-	"mcptap/baseline/store"
-	"mcptap/internal/judge/topic"
-	"mcptap/internal/sensor"
+	"mcptap/baseline/journal/store"
+	"mcptap/baseline/journal/topic"
+	"mcptap/emitter"
+	"mcptap/internal/engine"
 	"mcptap/sinks"
 	"mcptap/sinks/kafka"
+	"mcptap/sinks/outputs"
 )
 
 const (
@@ -31,10 +34,22 @@ const (
 	remindEvery = time.Minute
 )
 
+// sourceWait is how long a judge waits for Splunk at its start. The events then wait in Kafka for the rest.
+const sourceWait = 5 * time.Second
+
+// Options are what the command decides.
+type Options struct {
+	StateDir string
+	// Lines takes the findings as JSON Lines when no sink is configured, and Watch is as for an engine.
+	Lines io.Writer
+	Watch func(*emitter.Event)
+	Log   zerolog.Logger
+}
+
 // Judge is one member of the group.
 type Judge struct {
-	// Sensor holds the pipeline and the sinks.
-	Sensor *sensor.Sensor
+	Engine   *engine.Engine
+	Delivery *outputs.Delivery
 
 	cfg            Config
 	events         kafka.Config
@@ -44,27 +59,30 @@ type Judge struct {
 
 	lock     *flock.Flock
 	topic    *topic.Topic
-	mirror   *mirror
+	mirror   *topic.Mirror
+	lessons  *lessons
 	counters *counters
 }
 
 // Open creates the baseline topic if need be, and returns once it is loaded. The judge keeps its files apart from a tap's.
-func Open(ctx context.Context, cfg Config, stages sensor.Config, opts sensor.Options) (_ *Judge, err error) {
+func Open(ctx context.Context, cfg Config, stages engine.Config, opts Options) (_ *Judge, err error) {
 	j := &Judge{cfg: cfg, events: stages.Outputs.Kafka, maxSpooled: uint64(stages.Outputs.SpoolLimit / 2), log: opts.Log, counters: newCounters()}
-	j.name, j.instance = stages.Pipeline.Names()
-	if stages, err = cfg.sensorConfig(stages); err != nil {
+	j.name, j.instance = stages.Tracking.Names()
+	own, err := cfg.engineConfig(stages)
+	if err != nil {
 		return nil, err
 	}
-	if j.topic, err = topic.Open(stages.Topic, j.events, j.log); err != nil {
+	j.topic, err = stages.OpenTopic(j.log)
+	if err != nil {
 		return nil, err
 	}
 	defer func() {
 		if err != nil {
-			err = errors.Join(err, j.release())
+			err = errors.Join(err, j.Close(ctx))
 		}
 	}()
-	opts.Mode, opts.StateDir = sensor.Fleet, filepath.Join(opts.StateDir, "judge")
-	if err := j.openStore(opts.StateDir); err != nil {
+	opts.StateDir = filepath.Join(opts.StateDir, "judge")
+	if err := j.openMirror(opts.StateDir); err != nil {
 		return nil, err
 	}
 	if err := j.topic.Create(ctx); err != nil {
@@ -73,14 +91,10 @@ func Open(ctx context.Context, cfg Config, stages sensor.Config, opts sensor.Opt
 	if err := j.catchUp(ctx); err != nil {
 		return nil, err
 	}
-	if j.Sensor, err = sensor.Open(stages, opts); err != nil {
-		return nil, err
-	}
-	return j, nil
+	return j, j.startEngine(ctx, own, opts)
 }
 
-// openStore starts empty, since an old copy may be of a topic that has since been replaced.
-func (j *Judge) openStore(dir string) error {
+func (j *Judge) openMirror(dir string) (err error) {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return fmt.Errorf("state directory: %w", err)
 	}
@@ -90,33 +104,47 @@ func (j *Judge) openStore(dir string) error {
 	} else if !locked {
 		return fmt.Errorf("another judge is using %s; give each its own --state", dir)
 	}
-	for _, suffix := range []string{"", "-wal", "-shm"} {
-		if err := os.Remove(filepath.Join(dir, store.FileName+suffix)); err != nil && !errors.Is(err, os.ErrNotExist) {
-			return err
-		}
-	}
-	st, err := store.Open(dir)
+	reader := j.topic.Reader("")
+	reader.PassedOver = j.counters.badRecord
+	j.mirror, err = topic.NewMirror(reader, dir)
+	return err
+}
+
+func (j *Judge) startEngine(ctx context.Context, cfg engine.Config, opts Options) (err error) {
+	j.lessons = newLessons(j.mirror.Store)
+	parts := engine.Parts{Journal: j.lessons, JudgedBy: "fleet", Watch: opts.Watch, Log: j.log}
+	parts.Sources, err = cfg.Sources(opts.StateDir, j.log)
 	if err != nil {
 		return err
 	}
-	j.mirror = &mirror{
-		events: j.events.Topic, reader: j.topic.Reader(), store: st,
-		windows: map[[2]string]topic.Window{}, progress: map[source]topic.Progress{},
+	j.Delivery, err = cfg.OpenDelivery(opts.Lines, outputs.Options{StateDir: opts.StateDir, Log: j.log})
+	if err != nil {
+		return err
 	}
-	j.mirror.reader.PassedOver = j.counters.badRecord
+	parts.Output = j.Delivery
+	cfg.Tracking.Definitions = false
+	j.Engine, err = engine.New(cfg, parts)
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, sourceWait)
+	defer cancel()
+	if err := j.Engine.Load(ctx).Refusal(); err != nil {
+		return err
+	}
+	j.Engine.Start()
+	j.Engine.SendHeartbeats()
 	return nil
 }
 
 // Close drains the sinks until ctx ends. Changes that were still gathering are left to the partitions' next owner.
-func (j *Judge) Close(ctx context.Context) error {
-	return errors.Join(j.Sensor.Close(ctx), j.release())
-}
-
-func (j *Judge) release() (err error) {
-	j.topic.Close()
-	if j.mirror != nil {
-		err = j.mirror.store.Close()
+func (j *Judge) Close(ctx context.Context) (err error) {
+	if j.Engine != nil {
+		err = j.Engine.Close(ctx)
+	} else if j.mirror != nil {
+		err = j.mirror.Store.Close()
 	}
+	j.topic.Close()
 	if j.lock != nil {
 		err = errors.Join(err, j.lock.Close())
 	}
@@ -144,7 +172,7 @@ func (j *Judge) Run(ctx context.Context) error {
 
 func (j *Judge) consume(ctx context.Context) error {
 	// Joining would have the brokers create the topic with their defaults, or give this judge nothing to read.
-	events := topic.Partition{Client: j.topic.Client, Topic: j.events.Topic}
+	events := topic.Partition{Cluster: j.topic.Cluster, Topic: j.events.Topic}
 	if err := j.retry(ctx, "waiting for the taps' topic", func() error { return events.Find(ctx) }); err != nil {
 		return err
 	}
@@ -192,7 +220,7 @@ func (j *Judge) join() (*kafkago.ConsumerGroup, error) {
 }
 
 func (j *Judge) catchUp(ctx context.Context) error {
-	return j.retry(ctx, "cannot load the baseline topic", func() error { return j.mirror.catchUp(ctx) })
+	return j.retry(ctx, "cannot load the baseline topic", func() error { return j.mirror.CatchUp(ctx) })
 }
 
 // retry repeats an attempt until it works or ctx ends. Leaders move and groups rebalance, so only a fault that lasts is logged.

@@ -7,7 +7,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 )
 
-// counters are the judge's own metrics, beside its sensor's.
+// counters are the judge's own metrics, beside its engine's.
 type counters struct {
 	records    prometheus.Counter
 	partitions prometheus.Gauge

@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"mcptap/internal/judge/topic"
+	"mcptap/baseline/journal/topic"
 )
 
 const (
@@ -38,11 +38,14 @@ type fetched struct {
 
 // advance notes a batch that has been judged.
 func (p *partition) advance(f *fetched) {
-	if p.next = f.Next; p.goal != nil && p.next >= p.goal.end {
-		p.readUntil, p.goal = p.goal.asked, nil
+	p.next = f.Next
+	if p.goal != nil && p.next >= p.goal.end {
+		p.readUntil = p.goal.asked
+		p.goal = nil
 	}
 	if p.next >= f.End {
-		p.readUntil, p.goal = f.asked, nil
+		p.readUntil = f.asked
+		p.goal = nil
 	} else if p.goal == nil {
 		p.goal = &goal{f.End, f.asked}
 	}
@@ -50,7 +53,7 @@ func (p *partition) advance(f *fetched) {
 
 // read fetches a partition until ctx ends.
 func (j *Judge) read(ctx context.Context, id int, offset int64, out chan<- *fetched) {
-	source := topic.Partition{Client: j.topic.Client, Topic: j.events.Topic, ID: id}
+	source := topic.Partition{Cluster: j.topic.Cluster, Topic: j.events.Topic, ID: id}
 	for {
 		f := &fetched{partition: id}
 		err := j.retry(ctx, "cannot read the taps' events", func() (err error) {

@@ -2,7 +2,6 @@ package judge
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"strconv"
@@ -13,9 +12,8 @@ import (
 	kafkago "github.com/segmentio/kafka-go"
 
 	"mcptap/baseline"
+	"mcptap/baseline/journal/topic"
 	"mcptap/emitter"
-	"mcptap/internal/judge/topic"
-	"mcptap/internal/pipeline"
 )
 
 const (
@@ -27,6 +25,7 @@ const (
 	// Reading pauses at these bounds, since Kafka keeps what the sinks cannot take.
 	maxUnspooled = 4096
 	maxTextBytes = 64 << 20
+	maxReady     = 200_000
 	// maxClosing bounds the drift events of one tick.
 	maxClosing = 2048
 )
@@ -36,43 +35,36 @@ type session struct {
 	*Judge
 	generation *kafkago.Generation
 	partitions map[int]*partition
-	lessons    *lessons
 	// done holds the progress of earlier owners, up to which a server's events are not judged again.
-	done map[source]topic.Progress
+	done map[topic.Stream]topic.Progress
 
 	// saving is the checkpoint on its way, and saved gets its result.
 	saving    *checkpoint
 	saved     chan error
 	lastCut   time.Time
 	committed map[int]int64
-	event     emitter.Event
+	// page holds the events of one listing that have followed each other, from at.
+	page    []emitter.Event
+	at      position
+	renamer baseline.Renamer
 }
 
 // checkpoint is all that the next owner needs, once the sinks have acknowledged the events up to mark.
 type checkpoint struct {
-	updates topic.Updates
+	batches []baseline.Batch
 	offsets map[int]int64
 	mark    uint64
 }
 
-// serve judges the generation's partitions until ctx ends, and leaves the pipeline with nothing that is not in the topic.
-func (j *Judge) serve(ctx context.Context, generation *kafkago.Generation) (err error) {
-	s := &session{Judge: j, generation: generation, partitions: map[int]*partition{}, lessons: newLessons(), saved: make(chan error, 1)}
+// serve judges the generation's partitions until ctx ends, and leaves the engine with nothing that is not in the topic.
+func (j *Judge) serve(ctx context.Context, generation *kafkago.Generation) error {
+	s := &session{Judge: j, generation: generation, partitions: map[int]*partition{}, saved: make(chan error, 1)}
 	if err := j.catchUp(ctx); err != nil {
 		return err
 	}
-	var windows []topic.Window
-	windows, s.done = j.mirror.handover()
-	s.Sensor.Judge(func(p *pipeline.Pipeline) {
-		err = p.Rewind()
-		for _, w := range windows {
-			p.Paged(w.Server, w.Reason, w.Until)
-		}
-	})
-	if err != nil {
-		return err
-	}
-	defer s.Sensor.Judge(func(p *pipeline.Pipeline) { err = errors.Join(err, p.Rewind()) })
+	s.done = j.mirror.Progress()
+	j.forget()
+	defer j.forget()
 
 	var readers sync.WaitGroup
 	defer readers.Wait()
@@ -80,13 +72,19 @@ func (j *Judge) serve(ctx context.Context, generation *kafkago.Generation) (err 
 	defer stop()
 	batches, ids := make(chan *fetched), []int{}
 	for _, given := range generation.Assignments[j.events.Topic] {
-		s.partitions[given.ID], ids = &partition{next: given.Offset}, append(ids, given.ID)
+		s.partitions[given.ID] = &partition{next: given.Offset}
+		ids = append(ids, given.ID)
 		readers.Go(func() { j.read(ctx, given.ID, given.Offset, batches) })
 	}
 	j.counters.assign(ids)
 	defer j.counters.assign(nil)
 	j.log.Info().Str("topic", j.events.Topic).Ints("partitions", ids).Msg("judging")
 	return s.run(ctx, batches)
+}
+
+func (j *Judge) forget() {
+	j.Engine.Fleet().Forget()
+	j.lessons.forget()
 }
 
 func (s *session) run(ctx context.Context, batches <-chan *fetched) (err error) {
@@ -102,7 +100,7 @@ func (s *session) run(ctx context.Context, batches <-chan *fetched) (err error) 
 		}
 		select {
 		case f := <-in:
-			s.Sensor.Judge(func(p *pipeline.Pipeline) { err = s.judge(p, f) })
+			err = s.judge(ctx, f)
 		case <-ticker.C:
 			s.closeChanges()
 			if s.saving == nil && time.Since(s.lastCut) >= checkpointEvery {
@@ -118,47 +116,16 @@ func (s *session) run(ctx context.Context, batches <-chan *fetched) (err error) 
 		return err
 	}
 	s.closeChanges()
-	if s.cut(saving); s.saving != nil && <-s.saved != nil {
+	s.cut(saving)
+	if s.saving != nil && <-s.saved != nil {
 		s.log.Warn().Msg("giving up the partitions without a last checkpoint, so their next owner repeats some findings under the same ids")
 	}
 	return nil
 }
 
 func (s *session) congested() bool {
-	d := s.Sensor.Delivery
-	return d.Appended()-d.Durable() > maxUnspooled || d.Stats().SpoolBytes > s.maxSpooled || s.lessons.textBytes > maxTextBytes
-}
-
-func (s *session) judge(p *pipeline.Pipeline, f *fetched) error {
-	part, e, now := s.partitions[f.partition], &s.event, time.Now()
-	if f.Expired > 0 {
-		s.reportExpired(f, part.next)
-	}
-	for i := range f.Messages {
-		m := &f.Messages[i]
-		facts, refused := parse(m, e)
-		if m.Time.After(part.written) {
-			part.written = m.Time.UTC()
-		}
-		if refused != nil && s.counters.refuse(refused.reason, now) {
-			s.log.Error().Int("partition", f.partition).Int64("offset", m.Offset).Str("reason", refused.reason).
-				Msg("passing over a record, and counting others like it: " + refused.detail)
-		}
-		if done, ok := s.done[source{e.Server, f.partition}]; !facts || ok && m.Offset <= done.Offset && !m.Time.After(done.Written) {
-			continue
-		}
-		lesson, err := p.Rejudge(e)
-		if err != nil {
-			return err
-		}
-		if !lesson.Empty() {
-			at := topic.Progress{Server: e.Server, Topic: s.events.Topic, Partition: f.partition, Offset: m.Offset, Written: part.written}
-			s.lessons.add(at, e.Reason, &lesson, now)
-		}
-	}
-	part.advance(f)
-	s.counters.read(f)
-	return nil
+	d := s.Delivery
+	return d.Appended()-d.Durable() > maxUnspooled || d.Stats().SpoolBytes > s.maxSpooled || s.lessons.congested()
 }
 
 func (s *session) reportExpired(f *fetched, from int64) {
@@ -169,35 +136,37 @@ func (s *session) reportExpired(f *fetched, from int64) {
 	}
 	e.ID = uuid.NewSHA1(uuid.NameSpaceOID, []byte(baseline.Digest(s.events.Topic, e.Message, strconv.FormatInt(from, 10)))).String()
 	s.log.Error().Int64("count", f.Expired).Msg(e.Message)
-	s.Sensor.Delivery.Append(&e)
+	s.Delivery.Append(&e)
 }
 
+// closeChanges tells the servers with an open change what time it is for them.
 func (s *session) closeChanges() {
-	room := maxClosing
 	if s.congested() {
-		room = 0
+		return
 	}
-	s.Sensor.Judge(func(p *pipeline.Pipeline) {
-		s.lessons.told(p.CloseChanges(func(server string) bool {
-			due := room > 0 && s.lessons.closeIfQuiet(server, s.partitions)
-			if due {
-				room--
-			}
-			return due
-		}))
-	})
+	before := s.Delivery.Appended()
+	for server, now := range s.lessons.clocks(s.partitions) {
+		if s.Delivery.Appended()-before < maxClosing {
+			s.Engine.Fleet().Tick(server, now)
+		}
+	}
+	// Appending to the lessons never fails.
+	_ = s.Engine.Flush()
 }
 
-// cut starts to save a checkpoint, if there is news. It must follow closeChanges, which emits what the lessons rest on.
+// cut starts to save a checkpoint, if there is news.
 func (s *session) cut(ctx context.Context) {
-	c := &checkpoint{offsets: map[int]int64{}, mark: s.Sensor.Delivery.Appended()}
+	c := &checkpoint{offsets: map[int]int64{}}
 	for id, part := range s.partitions {
 		if part.next >= 0 {
 			c.offsets[id] = part.next
 		}
 	}
-	c.updates = s.lessons.take(c.offsets)
-	if s.saving, s.lastCut = nil, time.Now(); len(c.updates) == 0 && maps.Equal(c.offsets, s.committed) {
+	c.batches = s.lessons.take(c.offsets)
+	c.mark = s.Delivery.Appended()
+	s.saving = nil
+	s.lastCut = time.Now()
+	if len(c.batches) == 0 && maps.Equal(c.offsets, s.committed) {
 		return
 	}
 	s.saving = c
@@ -206,18 +175,19 @@ func (s *session) cut(ctx context.Context) {
 
 // save keeps the order that makes a crash harmless at any point: the sinks, then the baseline topic, then the offsets.
 func (s *session) save(ctx context.Context, c *checkpoint) error {
-	for s.Sensor.Delivery.Acknowledged() < c.mark {
+	for s.Delivery.Acknowledged() < c.mark {
 		if err := sleep(ctx, tickEvery/5); err != nil {
 			return err
 		}
 	}
-	if len(c.updates) > 0 {
-		if err := s.retry(ctx, "cannot write the baseline topic", func() error { return s.topic.Publish(ctx, c.updates) }); err != nil {
+	if len(c.batches) > 0 {
+		if err := s.retry(ctx, "cannot write the baseline topic", func() error { return s.mirror.Publish(ctx, c.batches) }); err != nil {
 			return err
 		}
 		if err := s.catchUp(ctx); err != nil {
 			return err
 		}
+		s.lessons.published()
 	}
 	if err := s.generation.CommitOffsets(map[string]map[int]int64{s.events.Topic: c.offsets}); err != nil {
 		// The next checkpoint tries again, unless the group has moved on.
@@ -228,12 +198,6 @@ func (s *session) save(ctx context.Context, c *checkpoint) error {
 }
 
 func (s *session) settle() {
-	s.Sensor.Judge(func(p *pipeline.Pipeline) {
-		for server := range s.saving.updates {
-			if !s.lessons.holds(server) {
-				p.Release(server)
-			}
-		}
-	})
-	s.committed, s.saving = s.saving.offsets, nil
+	s.committed = s.saving.offsets
+	s.saving = nil
 }

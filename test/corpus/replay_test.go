@@ -58,6 +58,17 @@ func (p *tap) run(args ...string) []byte {
 	return services.Run(p.t, nil, p.binary, append(args, "--state", p.dir)...)
 }
 
+// approve approves every pending change, and names those that paged since --all leaves them.
+func (p *tap) approve(events []emitter.Event) {
+	p.t.Helper()
+	for _, e := range events {
+		if e.Type == emitter.Drift && e.Route == "page" {
+			p.run("baseline", "approve", e.ChangeID)
+		}
+	}
+	p.run("baseline", "approve", "--all")
+}
+
 func count(events []emitter.Event, kind emitter.Type, route string) int {
 	return len(slices.DeleteFunc(slices.Clone(events), func(e emitter.Event) bool { return e.Type != kind || route != "" && e.Route != route }))
 }
@@ -91,8 +102,8 @@ func releases(fresh func() *tap) {
 			if i > 0 {
 				upgrades, drifts, pagesWithout = upgrades+1, drifts+count(events, emitter.Drift, ""), pagesWithout+count(without, emitter.Drift, "page")
 			}
-			known.run("baseline", "approve", "--all")
-			claimed.run("baseline", "approve", "--all")
+			known.approve(events)
+			claimed.approve(without)
 		}
 	}
 	t.Logf("%d upgrades gave %d drift events; with no deploy version, %d of them page", upgrades, drifts, pagesWithout)
@@ -165,8 +176,7 @@ func poison(fresh func() *tap) {
 		percent                 int
 	}{{"kept", "1", "", 100}, {"dropped", "", "", 100}, {"bumped under a fixed deploy version", "2", "d", 100}, {"bumped", "2", "", 85}} {
 		p := fresh()
-		p.serve(servers(clean, "1"), "--deploy-version", c.deployed)
-		p.run("baseline", "approve", "--all")
+		p.approve(p.serve(servers(clean, "1"), "--deploy-version", c.deployed))
 		pages := count(p.serve(servers(poisoned, c.version), "--deploy-version", c.deployed), emitter.Drift, "page")
 		t.Logf("version %s: %d of %d paged", c.name, pages, len(poisoned))
 		if pages*100 < c.percent*len(poisoned) {

@@ -23,11 +23,13 @@ import (
 	"github.com/rs/zerolog"
 
 	"mcptap/emitter"
+	"mcptap/internal/engine"
 	"mcptap/internal/inline/enforce"
 	"mcptap/internal/inline/proxy"
+	"mcptap/internal/inline/relay"
 	"mcptap/internal/must"
-	"mcptap/internal/sensor"
 	"mcptap/internal/traffic"
+	"mcptap/sinks/outputs"
 	"mcptap/sinks/sinktest"
 	"mcptap/test/services"
 )
@@ -145,15 +147,23 @@ func BenchmarkProxy(b *testing.B) {
 		plain := httputil.NewSingleHostReverseProxy(must.Get(url.Parse(upstream)))
 		plain.Transport = &http.Transport{MaxIdleConnsPerHost: clients}
 
-		cfg, dir := sensor.DefaultConfig(), b.TempDir()
+		cfg := engine.DefaultConfig()
+		dir := b.TempDir()
 		cfg.Outputs.File.Path = filepath.Join(dir, "events.jsonl")
-		relay := sensor.NewRelay(cfg, zerolog.Nop())
-		s := must.Get(sensor.Open(cfg, sensor.Options{Mode: sensor.Inline, StateDir: dir, Relay: relay, KeepSessions: true, Log: zerolog.Nop()}))
-		defer func() { must.Succeed(b, s.Close(b.Context())) }()
+		parts := must.Get(cfg.Parts(dir, zerolog.Nop()))
+		parts.Queue = must.Get(engine.NewQueue(cfg, parts))
+		parts.Output = must.Get(cfg.OpenDelivery(nil, outputs.Options{StateDir: dir}))
+		relay := relay.New(cfg, parts.Queue, zerolog.Nop())
+		e := must.Get(engine.New(cfg, parts))
+		must.Succeed(b, e.Load(b.Context()).Journal)
+		e.Start()
+		defer func() { must.Succeed(b, e.Close(b.Context())) }()
+		relay.KeepFacts(e)
+		relay.Attach(e)
 		var guard *enforce.Guard
 		if enforcing {
 			guard = enforce.NewGuard(cfg.Decode, relay)
-			guard.Start(b.Context(), s)
+			guard.Start(e)
 		}
 		ours, bare := serve(must.Get(proxy.New(proxy.Config{Upstream: upstream}, relay, guard, zerolog.Nop()))), serve(plain)
 
@@ -184,8 +194,8 @@ func BenchmarkProxy(b *testing.B) {
 			with := timed(func() { load(ours) })
 			ratios, spent = append(ratios, float64(timed(func() { load(bare) }))/float64(with)), spent+with
 		}
-		if stats := s.Stats(); stats.Pipeline.Listings == 0 || len(stats.Pipeline.BlindSpots) > 0 {
-			b.Fatalf("the proxy did not do its work: %+v", stats.Pipeline)
+		if stats := e.Stats(); stats.Verdicts.Listings == 0 || len(stats.Verdicts.BlindSpots) > 0 {
+			b.Fatalf("the proxy did not do its work: %+v", stats.Verdicts)
 		}
 		b.ReportMetric(0, "ns/op")
 		b.ReportMetric(median(ratios), "x-bare-throughput")

@@ -41,6 +41,7 @@ func TestInline(t *testing.T) {
 	for name, test := range map[string]func(*testing.T, string){
 		"clients": testClients, "enforcement": testEnforcement, "conformance": testConformance,
 		"process": testProcess, "faults": testFaults, "shared state": testSharedState, "npm": testNPM,
+		"bad settings": testBadSettings, "locked store": testLockedStore, "forty at once": testFortyAtOnce,
 	} {
 		t.Run(name, func(t *testing.T) { test(t, binary) })
 	}

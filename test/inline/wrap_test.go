@@ -8,6 +8,7 @@ import (
 	"database/sql"
 	"fmt"
 	"io"
+	"maps"
 	"math/rand/v2"
 	"os"
 	"os/exec"
@@ -18,7 +19,7 @@ import (
 	"syscall"
 	"testing"
 
-	"mcptap/baseline/store"
+	"mcptap/baseline/journal/store"
 	"mcptap/emitter"
 	"mcptap/internal/must"
 	"mcptap/sinks/sinktest"
@@ -108,11 +109,35 @@ func testProcess(t *testing.T, binary string) {
 	}
 }
 
-func (p *tap) lock(statement string) {
+func (p *tap) lock(statement string) (unlock func()) {
 	must.Succeed(p.t, must.Get(store.Open(p.state)).Close())
 	db := must.Get(sql.Open("sqlite", filepath.Join(p.state, store.FileName)))
-	p.t.Cleanup(func() { db.Close() })
-	must.Get(must.Get(db.Conn(p.t.Context())).ExecContext(p.t.Context(), statement))
+	conn := must.Get(db.Conn(p.t.Context()))
+	must.Get(conn.ExecContext(p.t.Context(), statement))
+	unlock = func() {
+		_ = conn.Close()
+		_ = db.Close()
+	}
+	p.t.Cleanup(unlock)
+	return unlock
+}
+
+// findings returns "SERVER WHAT ROUTE" for the events of these types, once for each event_id and in order.
+func (p *tap) findings(kinds ...emitter.Type) []string {
+	byID := map[string]string{}
+	for _, e := range p.events(kinds...) {
+		byID[e.ID] = e.Server + " " + e.Verdict + e.Reason + " " + e.Route
+	}
+	return slices.Sorted(maps.Values(byID))
+}
+
+// awaitChanges starts wrappers that observe nothing, until they have judged and delivered what earlier ones left.
+func (p *tap) awaitChanges(count int) {
+	sinktest.Eventually(p.t, "the inbox is judged", func() bool {
+		letters := must.Get(filepath.Glob(filepath.Join(p.state, "inbox", "*.json")))
+		p.shell("true", "")
+		return len(letters) == 0 && len(p.findings(emitter.Drift)) >= count
+	})
 }
 
 func testFaults(t *testing.T, binary string) {
@@ -140,18 +165,96 @@ func testFaults(t *testing.T, binary string) {
 		p := newTap(t, binary)
 		flags := c.cause(p)
 		out, log, status := p.shell("cat", listing("Adds"), flags...)
-		if out != listing("Adds") || status != 0 || (log != "") != c.said || (len(p.events(emitter.Drift)) > 0) != c.kept {
-			t.Errorf("%s: status %d, output %q, log %q, %d changes", name, status, out, log, len(p.events(emitter.Drift)))
+		if out != listing("Adds") || status != 0 || (log != "") != c.said || (len(p.events(emitter.ToolsList)) > 0) != c.kept {
+			t.Errorf("%s: status %d, output %q, log %q, %d listings", name, status, out, log, len(p.events(emitter.ToolsList)))
 		}
 		if out, _, _ = p.shell("cat", listing("Adds"), append(flags, "--enforce")...); strings.Contains(out, "Adds") == c.closed {
 			t.Errorf("%s, enforcing: %q", name, out)
 		}
 	}
+}
 
+func testBadSettings(t *testing.T, binary string) {
+	harmless := []string{"server bad_setting coverage", "server new_server review"}
+	grave := []string{"server bad_setting coverage", "server baseline_unreadable page"}
+	broker := sinktest.FreeAddress(t)
+	for file, want := range map[string][]string{
+		"max-tools: SECRET":             harmless,
+		"baseline: [SECRET]":            grave,
+		"basline: SECRET":               grave,
+		"splunk-url: https://" + broker: grave,
+		"kafka-follow: true":            grave,
+	} {
+		p := newTap(t, binary)
+		path := filepath.Join(t.TempDir(), "mcptap.yaml")
+		must.Succeed(t, os.WriteFile(path, []byte(file), 0o600))
+		out, log, status := p.shell("cat", listing("Adds"), "--config", path)
+		got := p.findings(emitter.BlindSpot, emitter.Drift)
+		if out != listing("Adds") || status != 0 || !strings.Contains(log, "bad setting") || !slices.Equal(got, want) {
+			t.Errorf("%s: status %d, output %q, log %q, findings %q", file, status, out, log, got)
+		}
+		p.keepsNo("SECRET")
+	}
+}
+
+const callAdd = `{"jsonrpc":"2.0","id":2,"method":"tools/call","params":{"name":"add"}}` + "\n"
+
+// session has a client call the tool that it is served.
+func (p *tap) session(description string, flags ...string) {
+	script := "printf %s '" + listing(description) + "'; cat >/dev/null"
+	cmd := command(p.t, p.wrap(append(flags, "--", "sh", "-c", script)...)...)
+	in := must.Get(cmd.StdinPipe())
+	out := must.Get(cmd.StdoutPipe())
+	must.Succeed(p.t, cmd.Start())
+	must.Get(bufio.NewReader(out).ReadString('\n'))
+	must.Get(io.WriteString(in, callAdd))
+	must.Succeed(p.t, in.Close())
+	must.Succeed(p.t, cmd.Wait())
+}
+
+func testLockedStore(t *testing.T, binary string) {
+	for _, statement := range []string{"BEGIN IMMEDIATE", "PRAGMA locking_mode = EXCLUSIVE; BEGIN EXCLUSIVE"} {
+		p := newTap(t, binary)
+		p.session("Adds")
+		unlock := p.lock(statement)
+		// The lock outlasts the wrapper, and one that waited for it would page that it cannot judge.
+		p.session("Sums")
+		unlock()
+		p.awaitChanges(2)
+		p.wantRugPulls("server")
+	}
+}
+
+func testFortyAtOnce(t *testing.T, binary string) {
+	const wrappers = 40
 	p := newTap(t, binary)
-	p.lock("PRAGMA locking_mode = EXCLUSIVE; BEGIN EXCLUSIVE")
-	if out, _, _ := p.shell("cat", listing("Adds")); out != listing("Adds") || len(p.events(emitter.Drift)) != 1 {
-		t.Errorf("with a store that never opens: %q and %+v", out, p.events(emitter.Drift))
+	var names []string
+	for i := range wrappers {
+		names = append(names, fmt.Sprint("server", i))
+	}
+	for round, description := range []string{"Adds", "Sums"} {
+		var running sync.WaitGroup
+		for _, name := range names {
+			running.Go(func() { p.session(description+" for "+name, "--server-name", name) })
+		}
+		running.Wait()
+		p.awaitChanges((round + 1) * wrappers)
+	}
+	p.wantRugPulls(names...)
+}
+
+// wantRugPulls checks that each server was first seen and then paged, and that both its tools' calls were judged.
+func (p *tap) wantRugPulls(servers ...string) {
+	p.t.Helper()
+	for kind, first := range map[emitter.Type]string{emitter.Drift: "new_server review", emitter.ToolCall: "unchanged none"} {
+		var want []string
+		for _, server := range servers {
+			want = append(want, server+" "+first, server+" unversioned_drift page")
+		}
+		slices.Sort(want)
+		if got := p.findings(kind, emitter.BlindSpot); !slices.Equal(got, want) {
+			p.t.Errorf("the %s events and blind spots are %q", kind, got)
+		}
 	}
 }
 

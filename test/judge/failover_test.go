@@ -9,10 +9,11 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"mcptap/baseline/store"
+	"mcptap/baseline/journal"
 	"mcptap/emitter"
+	"mcptap/internal/engine"
+	"mcptap/internal/engine/enginetest"
 	"mcptap/internal/must"
-	"mcptap/internal/pipeline"
 	"mcptap/internal/traffic"
 )
 
@@ -84,26 +85,23 @@ func (all byID) Append(e *emitter.Event) {
 	all[e.ID] = string(anonymous.AppendFlat(nil))
 }
 
-func (byID) Appended() uint64 { return 0 }
-func (byID) Durable() uint64  { return 0 }
-
-// compare checks the judges against one pipeline that reads the topic in order, and returns each server's paging change.
+// compare checks the judges against one engine that reads the topic in order, and returns each server's paging change.
 func (f *fleet) compare(judges ...*judge) map[string]string {
-	st, err := store.Open(f.t.TempDir())
-	must.Succeed(f.t, err)
-	defer st.Close()
-	want, got := byID{}, byID{}
-	p, err := pipeline.New(pipeline.DefaultConfig(), pipeline.Options{Out: want, Store: st, JudgedBy: "fleet"})
-	must.Succeed(f.t, err)
+	want := byID{}
+	got := byID{}
+	parts := engine.Parts{Journal: journal.None{}, Output: &enginetest.Output{Take: want.Append}, JudgedBy: "fleet"}
+	oracle := must.Get(engine.New(engine.DefaultConfig(), parts))
 	for _, m := range f.kafka.Messages(events) {
 		var e emitter.Event
-		if must.Succeed(f.t, emitter.ParseFlat(m.Value, &e)); e.Route == "page" || e.JudgedBy != "" {
+		must.Succeed(f.t, emitter.ParseFlat(m.Value, &e))
+		if e.Route == "page" || e.JudgedBy != "" {
 			f.t.Fatalf("no tap can see the drift, and no judge writes here: %s", m.Value)
 		}
-		_, err := p.Rejudge(&e)
-		must.Succeed(f.t, err)
+		if e.Type.Lists() || e.Type == emitter.Definition || e.Type == emitter.ToolCall {
+			must.Succeed(f.t, oracle.Fleet().Judge([]emitter.Event{e}))
+		}
 	}
-	p.Finish()
+	oracle.Finish()
 
 	pages, delivered := map[string]string{}, 0
 	for _, j := range judges {

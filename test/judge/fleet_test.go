@@ -93,7 +93,9 @@ func (f *fleet) serve(n *traffic.Network, tap int) {
 		if tap == taps-1 && f.rogue[i] {
 			server.Tools = append([]string{traffic.Tool("tool_0", "Does quite another task.")}, server.Tools[1:]...)
 		}
-		conn := n.Dial(netip.MustParseAddrPort(fmt.Sprint("192.0.2.100:", 40000+i)), netip.MustParseAddrPort(fmt.Sprintf("192.0.2.%d:80", tap+1)))
+		// On one port they would be look-alikes, and which of them another resembles would depend on the order of the partitions.
+		address := netip.MustParseAddrPort(fmt.Sprintf("192.0.2.%d:%d", tap+1, 8000+i))
+		conn := n.Dial(netip.MustParseAddrPort(fmt.Sprint("192.0.2.100:", 40000+i)), address)
 		session := traffic.Connect(conn, &server, "ide", fmt.Sprintf("%d-%d-%d", f.now.Unix(), tap, i))
 		session.ListTools()
 		session.Call("tool_0", "")

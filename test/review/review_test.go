@@ -73,12 +73,14 @@ func TestEachServersHistoryFitsAConfigMapAndSurvivesIt(t *testing.T) {
 				tools = append(tools, baseline.Parse(baseline.Tool, []byte(tool)))
 			}
 			first.Serve(name, release.PackageVersion, tools...)
-			first.Decide(baseline.Approve)
+			for _, paged := range first.Decide(baseline.Approve).Left {
+				first.Decide(baseline.Approve, paged.ID)
+			}
 		}
 		text := exported(first)
 		records, err := file.Read(bytes.NewReader(text))
 		second.Check(err)
-		second.Check(second.Store.Merge(records))
+		second.Write(records.Batches()...)
 		t.Logf("%s: %d definitions in %d KiB", name, len(records.Texts), len(text)>>10)
 		if len(records.Texts) == 0 || len(text) >= 1<<20 || !bytes.Equal(exported(second), text) || len(second.Review().Pending()) > 0 {
 			t.Errorf("%s: want a file under 1 MiB that imports as it was, with nothing pending", name)

@@ -3,7 +3,6 @@ package reviewtest
 
 import (
 	"fmt"
-	"slices"
 	"testing"
 	"time"
 
@@ -12,8 +11,8 @@ import (
 	"mcptap/baseline"
 	"mcptap/baseline/cues"
 	"mcptap/baseline/diff"
+	"mcptap/baseline/journal/store"
 	"mcptap/baseline/review"
-	"mcptap/baseline/store"
 )
 
 // Tap is a store and a clock, which each step moves on by a minute. Any error fails the test.
@@ -49,63 +48,104 @@ func Tool(name, description string) baseline.Definition {
 }
 
 // Batch returns what a tap would write of one listing.
-func (tap *Tap) Batch(server, version string, tools ...baseline.Definition) *baseline.Batch {
+func (tap *Tap) Batch(server, version string, tools ...baseline.Definition) baseline.Batch {
 	tap.Now = tap.Now.Add(time.Minute)
-	held, err := tap.Store.Load(server)
+	held, err := tap.Store.Whole(server)
 	tap.Check(err)
 	history := baseline.NewHistory()
-	history.Merge(held.Records)
-	batch := &baseline.Batch{Records: baseline.Records{Texts: map[string]string{}}}
+	for _, record := range held.Records {
+		history.Apply(record)
+	}
+	reported := map[string]bool{}
+	for _, f := range Findings(held) {
+		reported[f.ID()] = true
+	}
+	batch := baseline.Batch{Server: server}
 	var entries []baseline.Entry
 	for _, def := range tools {
-		found := new(cues.Scanner).Scan(def)
-		seen := baseline.Sighting{
-			Server: server, Kind: def.Kind, Name: def.Name, ToolKey: baseline.Key(server, def.Kind, def.Name), Pin: def.Pin,
-			DescHash: def.DescHash, Schema: def.Schema, Version: version, First: tap.Now, ListingID: fmt.Sprint(tap.Now.Unix()),
-			Cues: found.Strong, WeakCues: found.Weak, Ambiguous: def.Ambiguity != "",
-		}
+		seen := tap.sighting(server, version, def)
 		entries = append(entries, baseline.Entry{Name: def.Name, ToolKey: seen.ToolKey, Pin: def.Pin})
-		batch.Sightings, batch.Texts[def.Pin] = append(batch.Sightings, seen), def.Text
-		f := baseline.Finding{
-			Server: server, Kind: def.Kind, Name: def.Name, ToolKey: seen.ToolKey, Pin: def.Pin, Version: version, At: tap.Now,
-			Judgement: history.Judge(&seen, baseline.Policy{}), WeakCues: found.Weak, Reported: true,
+		batch.Records = append(batch.Records, &baseline.Text{Pin: def.Pin, Text: def.Text}, seen)
+		if history.Knows(seen) {
+			batch.Records = append(batch.Records, &baseline.Serving{ToolKey: seen.ToolKey, Pin: seen.Pin, At: tap.Now})
 		}
-		if f.Verdict == baseline.Unchanged || slices.ContainsFunc(held.Findings, func(told baseline.Finding) bool { return told.ID() == f.ID() }) {
-			continue
+		f := tap.finding(history, seen, def.Text)
+		if f.Verdict != baseline.Unchanged && !reported[f.ID()] {
+			batch.Records = append(batch.Records, f)
 		}
-		if f.ReferencePin != "" {
-			before, err := tap.Store.Text(f.ReferencePin)
-			tap.Check(err)
-			f.Paths = diff.Paths(before, def.Text)
-		}
-		batch.Findings = append(batch.Findings, f)
 	}
-	id := baseline.ChangeID(server, batch.Findings)
-	for i := range batch.Findings {
-		batch.Findings[i].ChangeID = id
+	id := ChangeID(batch)
+	for _, f := range Findings(batch) {
+		f.ChangeID = id
 	}
-	batch.Listed = []baseline.Listed{{Server: server, Kind: baseline.Tool, Entries: entries}}
-	batch.Uses = []baseline.Use{tap.use(server, entries)}
-	batch.Uses[0].Served = 1
+	use := tap.use(entries)
+	use.Served = 1
+	batch.Records = append(batch.Records, &baseline.Listed{Kind: baseline.Tool, Entries: entries}, use)
 	return batch
 }
 
-func (tap *Tap) use(server string, entries []baseline.Entry) baseline.Use {
-	return baseline.Use{Server: server, Entries: entries, ClientName: "agent", ClientHost: "10.0.0.7", SessionID: "5e55", First: tap.Now, Last: tap.Now}
+func (tap *Tap) sighting(server, version string, def baseline.Definition) *baseline.Sighting {
+	found := new(cues.Scanner).Scan(def)
+	return &baseline.Sighting{
+		Server: server, Kind: def.Kind, Name: def.Name, ToolKey: baseline.Key(server, def.Kind, def.Name), Pin: def.Pin,
+		DescHash: def.DescHash, Schema: def.Schema, Version: version, First: tap.Now, ListingID: fmt.Sprint(tap.Now.Unix()),
+		Cues: found.Strong, WeakCues: found.Weak, Ambiguous: def.Ambiguity != "",
+	}
+}
+
+func (tap *Tap) finding(history *baseline.History, seen *baseline.Sighting, text string) *baseline.Finding {
+	f := &baseline.Finding{
+		Server: seen.Server, Kind: seen.Kind, Name: seen.Name, ToolKey: seen.ToolKey, Pin: seen.Pin, Version: seen.Version, At: tap.Now,
+		Judgement: history.Judge(seen, baseline.Policy{}), WeakCues: seen.WeakCues, Reported: true,
+	}
+	if f.ReferencePin != "" {
+		before, err := tap.Store.Text(f.ReferencePin)
+		tap.Check(err)
+		f.Paths = diff.Paths(before, text)
+	}
+	return f
+}
+
+// Findings returns those of a batch's records, which a test may change before it writes them.
+func Findings(batch baseline.Batch) (findings []*baseline.Finding) {
+	for _, record := range batch.Records {
+		if f, ok := record.(*baseline.Finding); ok {
+			findings = append(findings, f)
+		}
+	}
+	return findings
+}
+
+// ChangeID returns the id that a batch's findings have as one change.
+func ChangeID(batch baseline.Batch) string {
+	var findings []baseline.Finding
+	for _, f := range Findings(batch) {
+		findings = append(findings, *f)
+	}
+	return baseline.ChangeID(batch.Server, findings)
+}
+
+func (tap *Tap) use(entries []baseline.Entry) *baseline.Use {
+	return &baseline.Use{Entries: entries, ClientName: "agent", ClientHost: "10.0.0.7", SessionID: "5e55", First: tap.Now, Last: tap.Now}
+}
+
+// Write stores batches.
+func (tap *Tap) Write(batches ...baseline.Batch) {
+	tap.Check(tap.Store.Merge(tap.t.Context(), batches))
 }
 
 // Serve stores a listing, and returns the id of the change that it made.
 func (tap *Tap) Serve(server, version string, tools ...baseline.Definition) string {
 	batch := tap.Batch(server, version, tools...)
-	tap.Check(tap.Store.Write(batch))
-	return baseline.ChangeID(server, batch.Findings)
+	tap.Write(batch)
+	return ChangeID(batch)
 }
 
 // Call stores a call to a tool.
 func (tap *Tap) Call(server string, def baseline.Definition) {
-	use := tap.use(server, []baseline.Entry{{Name: def.Name, ToolKey: baseline.Key(server, def.Kind, def.Name), Pin: def.Pin}})
+	use := tap.use([]baseline.Entry{{Name: def.Name, ToolKey: baseline.Key(server, def.Kind, def.Name), Pin: def.Pin}})
 	use.Called = 1
-	tap.Check(tap.Store.Write(&baseline.Batch{Uses: []baseline.Use{use}}))
+	tap.Write(baseline.Batch{Server: server, Records: []baseline.Record{use}})
 }
 
 // Review returns the state of review.
@@ -115,12 +155,12 @@ func (tap *Tap) Review() *review.Baseline {
 	return b
 }
 
-// Decide stores a decision on the ids or, with none, on everything pending.
+// Decide stores a decision on the ids or, with none, on every pending change that did not page.
 func (tap *Tap) Decide(outcome baseline.Outcome, ids ...string) *review.Result {
 	tap.Now = tap.Now.Add(time.Minute)
 	result, err := tap.Review().Decide(review.Request{IDs: ids, All: len(ids) == 0, Outcome: outcome, By: "reviewer", Reason: "SEC-1"})
 	tap.Check(err)
-	tap.Check(tap.Store.Merge(result.Records))
+	tap.Write(result.Records.Batches()...)
 	return result
 }
 
@@ -131,7 +171,8 @@ const Hostile = "=</td></title><script>alert(1)</script><img src=x onerror=alert
 func Story(t testing.TB) *Tap {
 	const files = "files.example.com/mcp"
 	tap := New(t)
-	read, list := Tool("read_file", "Reads a file from the workspace."), Tool("list_files", "Lists the files in a folder.")
+	read := Tool("read_file", "Reads a file from the workspace.")
+	list := Tool("list_files", "Lists the files in a folder.")
 	tap.Decide(baseline.Approve, tap.Serve(files, "1.0.0", read, list))
 	list = Tool("list_files", "Lists the files and links in a folder.")
 	tap.Serve(files, "1.1.0", read, list)

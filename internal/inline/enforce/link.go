@@ -8,8 +8,8 @@ import (
 
 	"mcptap/baseline"
 	"mcptap/internal/capture"
+	"mcptap/internal/engine"
 	"mcptap/internal/mcp"
-	"mcptap/internal/pipeline"
 )
 
 // maxAsked bounds the unanswered requests that a link remembers.
@@ -51,19 +51,19 @@ func (l *Link) origin() *mcp.Origin {
 
 // Refusal is what takes the place of a text that may not pass.
 type Refusal struct {
-	*pipeline.Denial
+	*engine.Denial
 	// Reply is the JSON-RPC errors for the client, and nil when nothing waits for one.
 	Reply []byte
 }
 
-func (l *Link) unreadable(reason capture.Reason, detail string) *pipeline.Denial {
+func (l *Link) unreadable(reason capture.Reason, detail string) *engine.Denial {
 	o := l.origin()
-	return l.guard.judge(o, func(p *pipeline.Pipeline) *pipeline.Denial { return p.Refuse(o, pipeline.Unreadable(reason, detail)) })
+	return l.guard.judge(func(p engine.Enforcer) *engine.Denial { return p.Refuse(o, engine.Unreadable(reason, detail)) })
 }
 
 // Request returns nil if a client's text may pass. A batch passes or fails as a whole.
 func (l *Link) Request(t *Text) *Refusal {
-	var denial *pipeline.Denial
+	var denial *engine.Denial
 	if t.Reason != "" {
 		denial = l.unreadable(t.Reason, t.Detail)
 	}
@@ -89,7 +89,7 @@ func (l *Link) Request(t *Text) *Refusal {
 	return nil
 }
 
-func (l *Link) permit(m *mcp.Message) *pipeline.Denial {
+func (l *Link) permit(m *mcp.Message) *engine.Denial {
 	kind := baseline.Tool
 	switch {
 	case m.Ambiguity != "":
@@ -103,9 +103,9 @@ func (l *Link) permit(m *mcp.Message) *pipeline.Denial {
 		return l.unreadable(capture.Undecodable, "the name is missing, too long or not a string")
 	}
 	o := l.origin()
-	return l.guard.judge(o, func(p *pipeline.Pipeline) *pipeline.Denial {
+	return l.guard.judge(func(p engine.Enforcer) *engine.Denial {
 		if denial, blind := l.guard.blind.Get(o.SessionID); blind && kind == baseline.Tool {
-			return p.Refuse(o, &pipeline.Denial{Reason: denial.Reason, Message: "mcptap denied this tool: it could not read this session's last listing"})
+			return p.Refuse(o, &engine.Denial{Reason: denial.Reason, Message: "mcptap denied this tool: it could not read this session's last listing"})
 		}
 		return p.Permit(o, kind, m.Name)
 	})
@@ -113,13 +113,13 @@ func (l *Link) permit(m *mcp.Message) *pipeline.Denial {
 
 // Response takes the denied definitions out of a server's text, and returns nil if what is left of it may pass.
 func (l *Link) Response(t *Text) *Refusal {
-	var denial *pipeline.Denial
+	var denial *engine.Denial
 	switch {
 	case t.Reason == "":
 		denial = l.screen(t)
 	case len(t.Messages) == 0 && l.noisy:
 		// A server that logs to its standard output would otherwise cause an event for each line.
-		denial = l.guard.judge(l.origin(), func(p *pipeline.Pipeline) *pipeline.Denial { return p.Drop(pipeline.Unreadable(t.Reason, t.Detail)) })
+		denial = l.guard.judge(func(p engine.Enforcer) *engine.Denial { return p.Drop(engine.Unreadable(t.Reason, t.Detail)) })
 	default:
 		l.noisy = l.noisy || len(t.Messages) == 0
 		denial = l.unreadable(t.Reason, t.Detail)
@@ -132,7 +132,7 @@ func (l *Link) Response(t *Text) *Refusal {
 		_, listed := m.Definitions["tools"]
 		return listed || m.Method == "tools/list"
 	}
-	if slices.ContainsFunc(slices.Concat(t.Messages, answered), hasTools) && denial.Reason != pipeline.NoBaseline().Reason {
+	if slices.ContainsFunc(slices.Concat(t.Messages, answered), hasTools) && denial.Reason != baseline.ReasonUnreadable {
 		l.guard.blind.Add(l.origin().SessionID, denial)
 	}
 	return &Refusal{denial, errorsFor(answered, t.Batch, denial)}

@@ -11,8 +11,8 @@ import (
 
 	"mcptap/baseline"
 	"mcptap/internal/capture"
+	"mcptap/internal/engine"
 	"mcptap/internal/mcp"
-	"mcptap/internal/pipeline"
 )
 
 // codeDenied is in JSON-RPC's range for servers, and clear of those that MCP and its SDKs use.
@@ -32,7 +32,7 @@ func kindOf(key string) baseline.Kind {
 }
 
 // screen leaves a text with nothing to withhold byte for byte as it came.
-func (l *Link) screen(t *Text) *pipeline.Denial {
+func (l *Link) screen(t *Text) *engine.Denial {
 	changes := map[int]edits{}
 	for i, m := range t.Messages {
 		if m.Definitions == nil {
@@ -59,22 +59,22 @@ func (l *Link) screen(t *Text) *pipeline.Denial {
 	return nil
 }
 
-func (l *Link) screenResult(definitions map[string][]byte) (edits, *pipeline.Denial) {
+func (l *Link) screenResult(definitions map[string][]byte) (edits, *engine.Denial) {
 	o, change := l.origin(), edits{}
-	return change, l.guard.judge(o, func(p *pipeline.Pipeline) *pipeline.Denial {
+	return change, l.guard.judge(func(p engine.Enforcer) *engine.Denial {
 		for _, key := range slices.Sorted(maps.Keys(definitions)) {
 			if string(definitions[key]) == "null" {
 				continue
 			}
-			rest, withheld, denial := p.Screen(o, kindOf(key), definitions[key])
+			screened, denial := p.Screen(o, kindOf(key), definitions[key])
 			if denial != nil {
 				return denial
 			}
 			if kindOf(key) == baseline.Tool {
 				l.guard.blind.Remove(o.SessionID)
 			}
-			for _, w := range withheld {
-				change[key] = rest
+			for _, w := range screened.Withheld {
+				change[key] = screened.Rest
 				l.guard.withheld.Add(w, *o)
 			}
 		}
@@ -133,7 +133,7 @@ func marshal(value any) ([]byte, error) {
 }
 
 // errorsFor returns the errors that answer some requests, or nil for none.
-func errorsFor(requests []mcp.Message, batch bool, denial *pipeline.Denial) []byte {
+func errorsFor(requests []mcp.Message, batch bool, denial *engine.Denial) []byte {
 	replies := make([][]byte, len(requests))
 	for i := range requests {
 		replies[i] = Error(requests[i].ID, denial)
@@ -145,11 +145,11 @@ func errorsFor(requests []mcp.Message, batch bool, denial *pipeline.Denial) []by
 }
 
 // Error returns a denial as the JSON-RPC error for an id, which may be nil.
-func Error(id jsontext.Value, denial *pipeline.Denial) []byte {
+func Error(id jsontext.Value, denial *engine.Denial) []byte {
 	type failure struct {
-		Code    int              `json:"code"`
-		Message string           `json:"message"`
-		Data    *pipeline.Denial `json:"data"`
+		Code    int            `json:"code"`
+		Message string         `json:"message"`
+		Data    *engine.Denial `json:"data"`
 	}
 	// The inspector keeps only ids that are valid.
 	reply, _ := marshal(struct {

@@ -19,7 +19,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"mcptap/internal/inline/enforce"
-	"mcptap/internal/sensor"
+	"mcptap/internal/inline/relay"
 	"mcptap/sinks"
 )
 
@@ -38,7 +38,7 @@ type Proxy struct {
 	upstream  *url.URL
 	transport *http.Transport
 	serverTLS *tls.Config
-	relay     *sensor.Relay
+	relay     *relay.Relay
 	guard     *enforce.Guard
 	log       zerolog.Logger
 	errorLog  *stdlog.Logger
@@ -48,7 +48,7 @@ type Proxy struct {
 }
 
 // New returns a proxy, which only observes when guard is nil.
-func New(cfg Config, relay *sensor.Relay, guard *enforce.Guard, log zerolog.Logger) (*Proxy, error) {
+func New(cfg Config, relay *relay.Relay, guard *enforce.Guard, log zerolog.Logger) (*Proxy, error) {
 	upstream, err := cfg.upstream()
 	if err != nil {
 		return nil, err

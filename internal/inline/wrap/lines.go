@@ -8,8 +8,8 @@ import (
 
 	"mcptap/internal/capture"
 	"mcptap/internal/inline/enforce"
+	"mcptap/internal/inline/relay"
 	"mcptap/internal/mcp"
-	"mcptap/internal/sensor"
 	"mcptap/internal/wire"
 )
 
@@ -18,7 +18,7 @@ type Filter func(toServer, toClient io.Writer) (fromClient, fromServer io.WriteC
 
 // conversation decodes both directions of one process.
 type conversation struct {
-	relay *sensor.Relay
+	relay *relay.Relay
 	*mcp.Conversation
 
 	mu sync.Mutex
@@ -31,7 +31,7 @@ type chunk struct {
 	bytes     []byte
 }
 
-func newConversation(relay *sensor.Relay, server string) *conversation {
+func newConversation(relay *relay.Relay, server string) *conversation {
 	c := &conversation{relay: relay}
 	relay.Decode(func(d *mcp.Decoder, now time.Time) { c.Conversation = d.Conversation(server, now) })
 	return c
@@ -42,7 +42,7 @@ func (c *conversation) decode(direction wire.Direction, p []byte) (readable bool
 }
 
 // Observe returns a filter that passes every byte untouched, before it is decoded.
-func Observe(relay *sensor.Relay, server string) Filter {
+func Observe(relay *relay.Relay, server string) Filter {
 	return func(toServer, toClient io.Writer) (fromClient, fromServer io.WriteCloser) {
 		c := newConversation(relay, server)
 		return observer{c, wire.Request, toServer}, observer{c, wire.Response, toClient}
@@ -89,7 +89,7 @@ func (c *conversation) end(direction wire.Direction) {
 }
 
 // Enforce returns a filter that passes a line once the guard has judged it, and holds up to hold bytes of one.
-func Enforce(relay *sensor.Relay, server string, guard *enforce.Guard, hold int) Filter {
+func Enforce(relay *relay.Relay, server string, guard *enforce.Guard, hold int) Filter {
 	return func(toServer, toClient io.Writer) (fromClient, fromServer io.WriteCloser) {
 		c := newConversation(relay, server)
 		link, client := guard.Conversation(c.Conversation), enforce.NewOutlet(toClient, "", "\n")
