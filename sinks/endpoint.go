@@ -2,7 +2,6 @@ package sinks
 
 import (
 	"bytes"
-	"cmp"
 	"encoding/base64"
 	"errors"
 	"fmt"
@@ -16,7 +15,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/go-json-experiment/json/jsontext"
 	"github.com/klauspost/compress/gzip"
 )
 
@@ -26,9 +24,7 @@ const (
 	// RequestTimeout bounds one request and its reply.
 	RequestTimeout = 30 * time.Second
 
-	maxReply      = 16 << 20
-	maxExcerpt    = 300
-	maxRetryAfter = 5 * time.Minute
+	maxExcerpt = 300
 )
 
 // HTTP describes a service with one or more equivalent base URLs.
@@ -110,13 +106,7 @@ func public(u *url.URL) string {
 	return (&url.URL{Scheme: u.Scheme, Host: u.Host, Path: u.Path}).String()
 }
 
-// FailOver moves to the next URL if the error is the service's fault, and returns the error.
-func (e *Endpoint) FailOver(err error) error {
-	if err != nil && !errors.Is(err, ErrRefused) {
-		e.current = (e.current + 1) % len(e.service.URLs)
-	}
-	return err
-}
+func (e *Endpoint) host() string { return e.service.URLs[e.current].Host }
 
 func (e *Endpoint) authorization() (scheme, credential string) {
 	if user := e.service.URLs[e.current].User; user != nil && e.service.Credential == "" {
@@ -170,51 +160,10 @@ func (e *Endpoint) Close() error {
 	return nil
 }
 
-// Reply is an HTTP response, read whole.
-type Reply struct {
-	Status int
-	Header http.Header
-	Body   []byte
-}
-
-// ReadReply reads and closes a response's body.
-func ReadReply(status int, header http.Header, body io.ReadCloser) (Reply, error) {
-	defer body.Close()
-	data, err := io.ReadAll(io.LimitReader(body, maxReply))
-	if err == nil && bytes.HasPrefix(data, []byte("{")) {
-		// A reply with no stated length ends with its connection, so only its JSON shows that it is not whole.
-		if cut := jsontext.NewDecoder(bytes.NewBuffer(data)).SkipValue(); errors.Is(cut, io.ErrUnexpectedEOF) {
-			err = io.ErrUnexpectedEOF
-		}
-	}
-	if err != nil {
-		return Reply{}, fmt.Errorf("the reply was cut short: %w", err)
-	}
-	return Reply{status, header, data}, nil
-}
-
 // Quote makes the service's words fit for a log: short, printable, and without a credential that they may echo.
 func (e *Endpoint) Quote(text string) string {
 	if _, credential := e.authorization(); credential != "" {
 		text = strings.ReplaceAll(text, credential, "[hidden]")
 	}
 	return strconv.Quote(text[:min(len(text), maxExcerpt)])
-}
-
-// Fault classifies an unwanted reply by its status, in which any proxy on the way has a say.
-// The service's own message is optional, and fix says what to check if the configuration is to blame.
-func (e *Endpoint) Fault(r Reply, message, fix string) error {
-	reply := fmt.Sprintf("%s answered HTTP %d %s", e.service.URLs[e.current].Host, r.Status, e.Quote(cmp.Or(message, string(r.Body))))
-	switch {
-	case r.Status == http.StatusRequestEntityTooLarge:
-		return fmt.Errorf("%w: %s", ErrRefused, reply)
-	case r.Status == http.StatusRequestTimeout, r.Status == http.StatusTooManyRequests, r.Status >= 500:
-		seconds, _ := strconv.ParseUint(r.Header.Get("Retry-After"), 10, 16)
-		return &BusyError{Reply: reply, RetryAfter: min(time.Duration(seconds)*time.Second, maxRetryAfter)}
-	case r.Status/100 == 3:
-		if to, err := url.Parse(r.Header.Get("Location")); err == nil {
-			reply = fmt.Sprintf("%s redirects to %s, and redirects are not followed", e.service.URLs[e.current].Host, e.Quote(public(to)))
-		}
-	}
-	return fmt.Errorf("%w: %s; %s", ErrConfig, reply, fix)
 }
