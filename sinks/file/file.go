@@ -9,7 +9,6 @@ import (
 	"io"
 	"io/fs"
 	"os"
-	"strconv"
 
 	"mcptap/sinks"
 )
@@ -193,32 +192,6 @@ func endsMidLine(path string, size int64) bool {
 	var last [1]byte
 	_, err = f.ReadAt(last[:], size-1)
 	return err == nil && last[0] != '\n'
-}
-
-// rotate makes FILE into FILE.1, FILE.1 into FILE.2, and so on.
-func (s *Sink) rotate() error {
-	info, err := s.file.Stat()
-	if err != nil {
-		return err
-	}
-	if err := s.Close(); err != nil {
-		return err
-	}
-	numbered := func(n int) string { return s.cfg.Path + "." + strconv.Itoa(n) }
-	for n := s.cfg.Keep; n > 1; n-- {
-		if err := os.Rename(numbered(n-1), numbered(n)); err != nil && !errors.Is(err, fs.ErrNotExist) {
-			return err
-		}
-	}
-	if err := os.Rename(s.cfg.Path, numbered(1)); err != nil {
-		return err
-	}
-	if _, err := s.follow(); err != nil {
-		return err
-	}
-	// Whoever could read the last file, such as a log shipper, can read this one, whatever the umask. Not every file system has modes.
-	_ = s.file.Chmod(info.Mode().Perm())
-	return nil
 }
 
 // Close closes the file, which the next Send opens again.

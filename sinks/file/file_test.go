@@ -79,3 +79,28 @@ func TestOneLargeSendIsSpreadOverFiles(t *testing.T) {
 	write(t, newSink(t, Config{Path: "events", MaxSize: 8, Keep: 5}), "one\ntwo\nthree\nfar too long\nend")
 	wantFiles(t, map[string]string{"events.3": "one\ntwo\n", "events.2": "three\n", "events.1": "far too long\n", "events": "end\n"})
 }
+
+func TestARotationThatKeepsFailingDeletesNothing(t *testing.T) {
+	t.Chdir(t.TempDir())
+	s := newSink(t, Config{Path: "events", MaxSize: 2, Keep: 3})
+	write(t, s, "1", "2", "3")
+	// No file can take the name of a directory that has something in it.
+	if err := os.MkdirAll("events.3/obstacle", 0o700); err != nil {
+		t.Fatal(err)
+	}
+	for range 5 {
+		if s.Send(t.Context(), []sinks.Event{[]byte("4\n5")}) == nil {
+			t.Fatal("the rotation worked")
+		}
+	}
+	if err := os.RemoveAll("events.3"); err != nil {
+		t.Fatal(err)
+	}
+	for name, want := range map[string]string{"events.2": "1\n", "events.1": "2\n", "events.0": "3\n"} {
+		if got, _ := os.ReadFile(name); string(got) != want {
+			t.Errorf("%s holds %q", name, got)
+		}
+	}
+	write(t, s, "5")
+	wantFiles(t, map[string]string{"events.3": "2\n", "events.2": "3\n", "events.1": "4\n", "events": "5\n"})
+}
