@@ -78,6 +78,8 @@ func (e *Event) appendCategorization(b []byte) []byte {
 		category, types = `"network"`, `"info"`
 	case Heartbeat:
 		kind, category, types = "metric", `"host"`, `"info"`
+	case Probe:
+		category, types = `"host"`, `"info"`
 	case Loss:
 		kind, category, types = "pipeline_error", `"host"`, `"info"`
 	}

@@ -21,6 +21,7 @@ const (
 	Heartbeat    Type = "heartbeat"
 	Denial       Type = "denial"
 	Loss         Type = "loss"
+	Probe        Type = "probe"
 )
 
 // Event is the flat event, in the order written: identity and hashes first, so that padding cannot hide them.
@@ -119,4 +120,9 @@ func (e *Event) Routine() bool {
 		return e.Route == "none"
 	}
 	return e.Type == Heartbeat
+}
+
+// IsPage reports whether an event of this type and route wakes someone. A listing only shares the route of its drift.
+func (t Type) IsPage(route string) bool {
+	return route == "page" && (t == Drift || t == BlindSpot || t == Loss)
 }

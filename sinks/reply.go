@@ -57,12 +57,12 @@ func (e *Endpoint) Fault(r Reply, message, fix string) error {
 			reply = fmt.Sprintf("%s redirects to %s, and redirects are not followed", e.host(), e.Quote(public(to)))
 		}
 	}
-	return fmt.Errorf("%w: %s; %s", ErrConfig, reply, fix)
+	return fmt.Errorf("%w: %s; %s", ErrDeclined, reply, fix)
 }
 
-// FailOver moves to the next URL if the error is the service's fault, and returns the error.
+// FailOver moves to the next URL after any error, since even a refusal may be one gateway's fault. It returns the error.
 func (e *Endpoint) FailOver(err error) error {
-	if err != nil && !errors.Is(err, ErrRefused) {
+	if err != nil {
 		e.current = (e.current + 1) % len(e.service.URLs)
 	}
 	return err

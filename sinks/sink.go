@@ -25,7 +25,9 @@ type Sink interface {
 var (
 	// ErrConfig is a fault that lasts until someone mends it. The events are kept, and the error says what to fix.
 	ErrConfig = errors.New("misconfigured")
-	// ErrRefused blames the events themselves. They are sent again in halves, and one refused alone is dead-lettered.
+	// ErrDeclined is an ErrConfig that was an answer to the events, which a firewall may have given for what one of them says.
+	ErrDeclined = fmt.Errorf("%w", ErrConfig)
+	// ErrRefused blames the events themselves, which the caller believes only if the sink takes others.
 	ErrRefused = errors.New("refused")
 	// ErrUnreachable is the transient fault of a place that took no connection.
 	ErrUnreachable = errors.New("unreachable")
@@ -82,8 +84,11 @@ func (e Event) Server() []byte { return e.field(`,"mcp_server":"`) }
 // Environment returns the environment that a rule gave the server, which may be empty.
 func (e Event) Environment() []byte { return e.field(`,"environment":"`) }
 
-// Pages reports whether the event's route is page.
-func (e Event) Pages() bool { return string(e.field(`,"route":"`)) == "page" }
+// Route returns the route, which may be empty.
+func (e Event) Route() string { return string(e.field(`,"route":"`)) }
+
+// IsPage reports whether the event wakes someone.
+func (e Event) IsPage() bool { return e.Type().IsPage(e.Route()) }
 
 // Time returns the timestamp.
 func (e Event) Time() (time.Time, error) {

@@ -18,8 +18,8 @@ func FuzzEventFields(f *testing.F) {
 		}
 		e := emitter.Event{Type: emitter.Drift, ID: "1", Instance: tool, Server: server, ToolName: tool, Tools: []string{tool, tool}, Environment: environment}
 		flat := sinks.Event(e.AppendFlat(nil))
-		if string(flat.Server()) != server || string(flat.Environment()) != environment || flat.Pages() || flat.Type() != e.Type {
-			t.Errorf("%s reads as server %q, environment %q, pages %t", flat, flat.Server(), flat.Environment(), flat.Pages())
+		if string(flat.Server()) != server || string(flat.Environment()) != environment || flat.IsPage() || flat.Type() != e.Type {
+			t.Errorf("%s reads as server %q, environment %q, pages %t", flat, flat.Server(), flat.Environment(), flat.IsPage())
 		}
 	})
 }

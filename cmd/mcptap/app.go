@@ -25,6 +25,8 @@ type app struct {
 	loader         *config.Loader
 	cfg            *config.Config
 	log            zerolog.Logger
+	// arguments are those of this process, and are nil for an app that runs inside another program.
+	arguments []string
 }
 
 func newApp(stdin io.Reader, stdout, stderr io.Writer) *app {
@@ -57,6 +59,7 @@ func (a *app) rootCommand() *cobra.Command {
 		a.proxyCommand(),
 		a.judgeCommand(),
 		a.baselineCommand(),
+		a.spoolCommand(),
 		a.splunkCommand(),
 		a.configCommand(),
 		a.elasticCommand(),

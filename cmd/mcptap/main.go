@@ -16,7 +16,9 @@ type exitStatus int
 func (s exitStatus) Error() string { return fmt.Sprintf("exit status %d", int(s)) }
 
 func main() {
-	os.Exit(execute(context.Background(), newApp(os.Stdin, os.Stdout, os.Stderr), os.Args[1:]))
+	a := newApp(os.Stdin, os.Stdout, os.Stderr)
+	a.arguments = os.Args[1:]
+	os.Exit(execute(context.Background(), a, a.arguments))
 }
 
 func execute(ctx context.Context, a *app, args []string) int {

@@ -194,10 +194,13 @@ func TestV1SpoolIsDelivered(t *testing.T) {
 	token := filepath.Join(t.TempDir(), "token")
 	must.Succeed(t, os.WriteFile(token, []byte(sinktest.Token), 0o600))
 	flags := []string{"--state", v1StateDir(t, "backlog.zip"), "--hec-url", receiver.URL, "--hec-token-file", token}
-	// The second run must find nothing left to send.
-	for range 2 {
-		readEvents(t, sessionsFile(t, afterV1()), flags...)
-	}
+	listed, _ := mcptap(t, 0, append([]string{"spool", "list", "--json"}, flags[:2]...)...)
+	var waiting undelivered
+	must.Succeed(t, json.Unmarshal([]byte(listed), &waiting))
+	// The HEC that was down had another port.
+	mcptap(t, 0, append([]string{"spool", "move", "hec"}, flags...)...)
+	// A tap must then find nothing left to send.
+	readEvents(t, sessionsFile(t, afterV1()), flags...)
 	var got []emitter.Event
 	for _, received := range receiver.Events() {
 		got = append(got, received.Event)
@@ -206,6 +209,10 @@ func TestV1SpoolIsDelivered(t *testing.T) {
 	byID := cmpopts.SortSlices(func(a, b emitter.Event) bool { return a.ID < b.ID })
 	if diff := cmp.Diff(want, got, byID); diff != "" {
 		t.Errorf("the backlog (-want +got):\n%s", diff)
+	}
+	pages := slices.DeleteFunc(got, func(e emitter.Event) bool { return !e.Type.IsPage(e.Route) })
+	if b := waiting.Backlogs; len(b) != 1 || b[0].Events != len(want) || b[0].Pages != len(pages) {
+		t.Errorf("for %d events with %d pages, spool list shows %s", len(want), len(pages), listed)
 	}
 }
 

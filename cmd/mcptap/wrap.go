@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -35,7 +36,14 @@ func (a *app) wrapCommand() *cobra.Command {
 		Example: "  mcptap wrap --server-name files -- npx -y @modelcontextprotocol/server-filesystem ~/notes",
 		// The command loads its configuration itself, since a bad setting must not stop a server that is only observed.
 		PersistentPreRunE: func(*cobra.Command, []string) error { return nil },
-		RunE:              func(cmd *cobra.Command, args []string) error { return a.wrap(cmd.Context(), args) },
+	}
+	asSender := cmd.Flags().Bool(senderFlag, false, "")
+	hide(cmd.Flags(), senderFlag)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if *asSender {
+			return a.sendBacklog(cmd.Context())
+		}
+		return a.wrap(cmd.Context(), args)
 	}
 	cmd.Flags().SetInterspersed(false)
 	a.loader.Flags(cmd.Flags(), func(c *config.Config) []any {
@@ -89,6 +97,7 @@ func (a *app) wrap(ctx context.Context, args []string) error {
 	case <-closed:
 	case <-overdue:
 	}
+	w.leaveSender(args)
 	return exitStatus(status)
 }
 
@@ -99,6 +108,8 @@ type wrapper struct {
 	relay *relay.Relay
 	// guard is nil unless the wrapper enforces.
 	guard *enforce.Guard
+	// delivery is nil until the engine starts.
+	delivery atomic.Pointer[outputs.Delivery]
 }
 
 func (a *app) newWrapper(setup wrapSetup, command []string) (w *wrapper, err error) {
@@ -130,15 +141,17 @@ func (w *wrapper) judge(loading context.Context, exited <-chan time.Time) {
 }
 
 func (w *wrapper) start(loading context.Context) (e *engine.Engine, err error) {
-	w.parts.Output, err = w.cfg.OpenDelivery(nil, outputs.Options{StateDir: w.stateDir, Log: w.log})
+	delivery, err := w.cfg.OpenDelivery(nil, outputs.Options{StateDir: w.stateDir, Policy: outputs.Policy{YieldToSender: true}, Log: w.log})
 	if err != nil {
 		// It goes on without the spool.
 		w.fault(err)
-		w.parts.Output, err = w.cfg.OpenDelivery(nil, outputs.Options{Log: w.log})
+		delivery, err = w.cfg.OpenDelivery(nil, outputs.Options{Log: w.log})
 	}
 	if err != nil {
 		return nil, err
 	}
+	w.parts.Output = delivery
+	w.delivery.Store(delivery)
 	e, err = w.startLive(loading, w.parts, func(faults engine.Faults) error {
 		if err := errors.Join(faults.Journal, faults.File); err != nil {
 			w.fault(err)

@@ -62,6 +62,7 @@ func (m metrics) verdicts(s status) {
 
 func (m metrics) delivery(s status) {
 	m.gauge("spool_bytes", "Size of the events in the spool.", s.Delivery.SpoolBytes)
+	m.gauge("spool_stranded_events", "Events in the spool for a sink that no running process has.", s.Delivery.Stranded)
 	m.gauge("spool_up", "Whether the spool can be written.", truth(s.Delivery.SpoolError == ""))
 	var lost uint64
 	for _, n := range s.Delivery.Discards {

@@ -55,9 +55,13 @@ func keepValid(given *Config) (*Config, Faults) {
 		err := trial.Validate()
 		if err != nil {
 			faults = append(faults, Fault{Setting: strings.Join(keys, " with "), Err: err})
-			continue
+			// A sink whose address is good stays on, so that its events wait for it and go nowhere else.
+			trial.Outputs.Unusable = append(slices.Clip(valid.Outputs.Unusable), step[0].connection)
+			err = trial.Validate()
 		}
-		valid = trial
+		if err == nil {
+			valid = trial
+		}
 	}
 	return &valid, faults
 }

@@ -54,8 +54,6 @@ func TestABadSettingCostsOnlyItself(t *testing.T) {
 		"servers: [{owner: SECRET}]":    "a server rule on line 1",
 
 		"servers: [{match: 'https://a/?key=SECRET'}]": "a server rule's match on line 1",
-		// Without only its CA file, the sink would speak in the clear.
-		"kafka-brokers: kafka.example:9093\nkafka-ca-file: /no/SECRET": "kafka-brokers with kafka-ca-file",
 	} {
 		got, faults := loadValid(t, bad+"\n"+good)
 		if diff := cmp.Diff(want, got); diff != "" {
@@ -64,6 +62,15 @@ func TestABadSettingCostsOnlyItself(t *testing.T) {
 		if diff := cmp.Diff([]string{name}, faults.Settings()); diff != "" {
 			t.Errorf("%s: %s", bad, diff)
 		}
+	}
+}
+
+func TestASinkWithBadCredentialsStaysOnWithAllOfThem(t *testing.T) {
+	// Without only its CA file, Kafka would be spoken to in the clear.
+	cfg, faults := loadValid(t, "hec-url: https://splunk.example\nkafka-brokers: kafka.example:9093\nkafka-ca-file: /no/such/file\n")
+	got := cfg.Outputs
+	if len(faults) != 2 || len(got.HEC.URLs) != 1 || got.Kafka.CAFile != "/no/such/file" || !cmp.Equal(got.Unusable, []string{"hec", "kafka"}) {
+		t.Errorf("got %+v, with the faults %q", got, faults.Settings())
 	}
 }
 

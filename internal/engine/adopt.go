@@ -26,14 +26,6 @@ type adopter struct {
 	receipts  []*receipt
 }
 
-// owner names this process to the others that share its journal.
-func (e *Engine) owner() string {
-	if e.parts.Inbox == nil {
-		return ""
-	}
-	return e.parts.Inbox.Owner()
-}
-
 func (a *adopter) adoptIfDue(now time.Time) {
 	in := a.engine.parts.Inbox
 	if in == nil || now.Sub(a.adoptedAt).Abs() < adoptEvery {
@@ -52,7 +44,10 @@ func (a *adopter) adoptIfDue(now time.Time) {
 		a.adoptedAt = now
 	}
 	var claimed []*receipt
-	owners := slices.AppendSeq(in.Others(now), maps.Keys(unreported))
+	owners := in.Others(now)
+	for name := range unreported {
+		owners = append(owners, parseOwner(name).process)
+	}
 	a.engine.locked(func(*shard) { claimed = a.claim(owners) })
 	if len(claimed) == 0 {
 		return
@@ -61,7 +56,7 @@ func (a *adopter) adoptIfDue(now time.Time) {
 	unreported, _ = a.engine.parts.Journal.Unreported()
 	a.engine.locked(func(s *shard) {
 		for _, r := range claimed {
-			s.adoptFindings(unreported[r.claim.Owner], r)
+			a.adoptUnreported(s, unreported, r)
 			r.unjudged = 0
 		}
 		s.held.ahead(now, func() { a.adoptLetters(s, claimed, now) })
@@ -72,7 +67,7 @@ func (a *adopter) adoptIfDue(now time.Time) {
 func (a *adopter) claim(owners []string) (claimed []*receipt) {
 	slices.Sort(owners)
 	for _, owner := range slices.Compact(owners) {
-		if owner == a.engine.owner() || a.claims[owner] != nil {
+		if owner == a.engine.owner().process || a.claims[owner] != nil {
 			continue
 		}
 		if claim := a.engine.parts.Inbox.Claim(owner); claim != nil {
@@ -82,6 +77,17 @@ func (a *adopter) claim(owners []string) (claimed []*receipt) {
 	}
 	a.receipts = append(a.receipts, claimed...)
 	return claimed
+}
+
+// adoptUnreported takes the findings of a receipt's process, which may be for several sets of sinks.
+func (a *adopter) adoptUnreported(s *shard, unreported map[string][]baseline.Finding, r *receipt) {
+	for _, name := range slices.Sorted(maps.Keys(unreported)) {
+		ended := parseOwner(name)
+		if ended.process == r.claim.Owner {
+			r.foreign = a.engine.owner().foreign(ended.queues)
+			s.adoptFindings(unreported[name], r)
+		}
+	}
 }
 
 // adoptFindings leaves those of a server that cannot be loaded for another time.
@@ -96,6 +102,7 @@ func (s *shard) adoptFindings(findings []baseline.Finding, r *receipt) {
 			continue
 		}
 		left := byServer[name]
+		s.speakFor(srv, r)
 		srv.Adopt(left, s.names.ofRecorded(name, srv.Address(), left[0].At), &s.result)
 		s.commit(srv, nil)
 		r.await(srv, s.outlet.out.Appended())
@@ -137,25 +144,27 @@ func (a *adopter) adoptLetter(s *shard, r *receipt, now time.Time) bool {
 		return true
 	}
 	followed := sourceIDs(a.engine.parts.Sources)
-	foreign := slices.ContainsFunc(l.Sources, func(id string) bool { return !slices.Contains(followed, id) })
-	if foreign && now.Sub(l.Observations[0].origin().Time).Abs() < sourcePatience {
+	followsMore := slices.ContainsFunc(l.Sources, func(id string) bool { return !slices.Contains(followed, id) })
+	if followsMore && now.Sub(l.Observations[0].origin().Time).Abs() < sourcePatience {
 		return false
 	}
 	r.unjudged = len(l.Observations)
+	r.foreign = a.engine.owner().foreign(l.Queues)
 	for _, o := range l.Observations {
 		o.receipt = r
 		o.recorded = inbox.IsRecorded(r.letter)
 		o.settings = track.NewSettings(*o.Rule, s.names.limits)
-		if foreign && !o.recorded {
-			s.reportForeign(o)
+		if followsMore && !o.recorded {
+			s.reportUnfollowed(o)
 		}
 		s.observe(o)
 	}
 	return true
 }
 
-func (s *shard) reportForeign(o *observation) {
+func (s *shard) reportUnfollowed(o *observation) {
 	srv := s.servers.get(o.settings.Rule.Name)
+	s.speakFor(srv, o.receipt)
 	srv.Unreadable(o.common(), "a process that has ended left this to be judged, and followed a baseline that this one does not", &s.result)
 	s.commit(srv, nil)
 }

@@ -154,3 +154,36 @@ func FuzzLetter(f *testing.F) {
 		p.equal(nil, p.stop())
 	})
 }
+
+func TestWhatAnEndedProcessLeftGoesToItsOwnSinks(t *testing.T) {
+	withSink := func(queue string) func(*engine.Config, *engine.Parts) {
+		return func(_ *engine.Config, parts *engine.Parts) { parts.Queues = []string{queue} }
+	}
+	for name, judged := range map[string]bool{"a letter": false, "a finding": true} {
+		t.Run(name, func(t *testing.T) {
+			d := newDisk(t)
+			d.merge(recordsOf(t, "a=A"))
+			ended := newWrapper(t, d, withSink("theirs"))
+			ended.list("a=B")
+			if judged {
+				ended.CatchUp()
+				ended.equal(nil, ended.Flush())
+			}
+			ended.Kill()
+
+			theirs := new(tap)
+			p := newTapWith(t, d, func(cfg *engine.Config, parts *engine.Parts) {
+				withSink("ours")(cfg, parts)
+				parts.Output.(*enginetest.Output).TakeFor = func(queues []string, e *emitter.Event) {
+					ended.equal([]string{"theirs"}, queues)
+					theirs.take(e)
+				}
+			})
+			p.origin.SessionID = "ours"
+			p.list("a=A", "b=B")
+			p.expect(emitter.Drift, "new_tool review b")
+			p.equal(2, len(p.of(emitter.ToolsList)))
+			p.equal([]string{"silent_drift page a"}, theirs.summaries(emitter.Drift))
+		})
+	}
+}

@@ -107,7 +107,7 @@ func (e *Engine) leaveUnfinished(s *shard, writeErr error) {
 		}
 	}
 	if len(unsaved) > 0 && e.parts.Inbox != nil {
-		if _, err := putLetter(e.parts.Inbox, e.parts.Sources, unsaved); err != nil {
+		if _, err := putLetter(&e.parts, unsaved); err != nil {
 			e.parts.Log.Error().Err(err).Int("observations", len(unsaved)).Msg("what could not be judged cannot be left for the next process")
 		}
 	}

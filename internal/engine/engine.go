@@ -26,6 +26,8 @@ type Parts struct {
 	Journal journal.Journal
 	Sources []Source
 	Output  Output
+	// Queues name the output's sinks in the spool, so that a process which finishes this one's work sends the events there.
+	Queues []string
 	// Inbox, if set, is where unfinished work passes between the processes that share the journal.
 	Inbox *inbox.Inbox
 	// Queue, if set, brings the observations of a source that must never wait.
@@ -42,7 +44,7 @@ type Parts struct {
 // Parts returns the journal and the inbox of a state directory, and the sources that the settings name. It touches none of them.
 // Without a directory nothing is kept. With an error the parts are those that could be set up.
 func (c *Config) Parts(stateDir string, log zerolog.Logger) (parts Parts, err error) {
-	parts = Parts{Journal: journal.None{}, Log: log}
+	parts = Parts{Journal: journal.None{}, Queues: c.Outputs.Queues(), Log: log}
 	if stateDir != "" {
 		parts.Journal = store.NewDirectory(stateDir)
 		parts.Inbox = inbox.New(stateDir)
@@ -149,7 +151,7 @@ func (e *Engine) ReportBadSettings(settings []string) {
 	now := time.Now()
 	e.locked(func(s *shard) {
 		o := &observation{BlindSpot: &mcp.BlindSpot{
-			Origin: mcp.Origin{Time: now, Position: e.owner() + now.String(), Server: s.names.cfg.ServerName},
+			Origin: mcp.Origin{Time: now, Position: e.owner().process + now.String(), Server: s.names.cfg.ServerName},
 			Reason: "bad_setting", Detail: baseline.Cap("mcptap goes on without "+strings.Join(settings, ", "), baseline.MaxMessage),
 		}}
 		o.identify(s.names)

@@ -71,6 +71,7 @@ func (s *shard) reportUnjudged(srv *server, o *observation) {
 		return
 	}
 	o.reported = true
+	s.speakFor(srv, o.receipt)
 	switch {
 	case o.Call != nil:
 		srv.UnjudgedCall(&track.Call{Observation: o.common(), Tool: o.Call.Tool}, &s.result)

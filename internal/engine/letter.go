@@ -16,7 +16,9 @@ const letterVersion = 1
 type letter struct {
 	Version int `json:"format_version"`
 	// Sources names those that the observing process followed.
-	Sources      []string       `json:"sources,omitempty"`
+	Sources []string `json:"sources,omitempty"`
+	// Queues name its sinks.
+	Queues       []string       `json:"queues,omitempty"`
 	Observations []*observation `json:"observations"`
 }
 
@@ -26,6 +28,8 @@ type receipt struct {
 	letter string
 	// claim is set for another process's letter.
 	claim *inbox.Claim
+	// foreign holds that process's queues, if they are not this one's.
+	foreign []string
 	// unjudged counts the observations that are still to be judged.
 	unjudged int
 	// records holds how many records each server had made by then, and events how many the output had taken.
@@ -57,12 +61,13 @@ func (r *receipt) recorded() bool {
 }
 
 // putLetter saves observations in the inbox, and gives them their receipt.
-func putLetter(in *inbox.Inbox, sources []Source, observations []*observation) (*receipt, error) {
-	data, err := json.Marshal(letter{letterVersion, sourceIDs(sources), observations}, jsontext.AllowInvalidUTF8(true), json.FormatNilSliceAsNull(true))
+func putLetter(from *Parts, observations []*observation) (*receipt, error) {
+	l := letter{letterVersion, sourceIDs(from.Sources), from.Queues, observations}
+	data, err := json.Marshal(l, jsontext.AllowInvalidUTF8(true), json.FormatNilSliceAsNull(true))
 	if err != nil {
 		return nil, err
 	}
-	name, err := in.Put(data)
+	name, err := from.Inbox.Put(data)
 	if err != nil {
 		return nil, err
 	}

@@ -15,6 +15,8 @@ import (
 type Output interface {
 	// Append keeps nothing of the event.
 	Append(*emitter.Event)
+	// AppendFor is Append for the sinks of a process that had these Queues.
+	AppendFor(queues []string, e *emitter.Event)
 	Appended() uint64
 	Durable() uint64
 	Stats() outputs.Stats
@@ -49,7 +51,7 @@ func (o *outlet) emitResult(srv *server, result *track.Result) {
 			o.stats.Discards["blind_spot_server"]++
 			continue
 		}
-		o.emit(e)
+		o.emitFor(srv.foreign, e)
 	}
 	for _, announcement := range result.Announced {
 		if o.keeps {
@@ -65,7 +67,10 @@ func (o *outlet) emitResult(srv *server, result *track.Result) {
 	}
 }
 
-func (o *outlet) emit(e *emitter.Event) {
+func (o *outlet) emit(e *emitter.Event) { o.emitFor(nil, e) }
+
+// emitFor takes the queues of another process, or nil for this one's sinks.
+func (o *outlet) emitFor(foreign []string, e *emitter.Event) {
 	e.Sensor = o.names.sensor
 	e.Instance = o.names.instance
 	e.JudgedBy = o.names.limits.JudgedBy
@@ -74,6 +79,10 @@ func (o *outlet) emit(e *emitter.Event) {
 		return
 	}
 	o.stats.Events[e.Type]++
+	if foreign != nil {
+		o.out.AppendFor(foreign, e)
+		return
+	}
 	if e.Type == emitter.Drift {
 		o.stats.Changes[route]++
 	}

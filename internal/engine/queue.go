@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"mcptap/internal/capture"
-	"mcptap/internal/inbox"
 	"mcptap/internal/mcp"
 )
 
@@ -20,9 +19,8 @@ type Queue struct {
 	// Deployed, if set before the first observation, finds the server's version once that has spoken.
 	Deployed func() string
 
-	inbox   *inbox.Inbox
-	sources []Source
-	wake    chan struct{}
+	parts Parts
+	wake  chan struct{}
 
 	mu      sync.Mutex
 	names   *names
@@ -44,9 +42,9 @@ const maxCalled = 4096
 
 type callKey struct{ sessionID, tool string }
 
-// NewQueue returns an empty queue for an engine that will have the given inbox and sources.
+// NewQueue returns an empty queue for an engine that will have the given inbox, sources and queues.
 func NewQueue(cfg Config, parts Parts) (*Queue, error) {
-	q := &Queue{inbox: parts.Inbox, sources: parts.Sources, limit: 2*cfg.Decode.MaxListing + callBytes, wake: make(chan struct{}, 1)}
+	q := &Queue{parts: parts, limit: 2*cfg.Decode.MaxListing + callBytes, wake: make(chan struct{}, 1)}
 	return q, q.reconfigure(cfg.Tracking)
 }
 
@@ -171,10 +169,10 @@ func (q *Queue) pushLost() {
 
 // save may fail, as on a full disk. The engine then pages at its end for whatever it has not recorded.
 func (q *Queue) save() {
-	if q.inbox == nil || q.saved == len(q.waiting) {
+	if q.parts.Inbox == nil || q.saved == len(q.waiting) {
 		return
 	}
-	if r, err := putLetter(q.inbox, q.sources, q.waiting[q.saved:]); err == nil {
+	if r, err := putLetter(&q.parts, q.waiting[q.saved:]); err == nil {
 		q.receipts = append(q.receipts, r)
 	}
 	q.saved = len(q.waiting)

@@ -30,6 +30,9 @@ type server struct {
 	// readFault and writeFault are from the last attempts.
 	readFault, writeFault error
 
+	// foreign is set while the server's latest observation is that of a process with other sinks, and holds their queues.
+	foreign []string
+
 	backlog
 	heldFor
 	residence

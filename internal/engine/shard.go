@@ -29,6 +29,7 @@ type shard struct {
 func (s *shard) observe(o *observation) {
 	srv := s.servers.get(o.settings.Rule.Name)
 	if !o.needsBaseline() {
+		s.speakFor(srv, o.receipt)
 		// It need not wait for the records, and needs them only to keep a first listing open.
 		_ = s.servers.load(srv, &s.result)
 		s.blindSpot(srv, o)
@@ -49,6 +50,7 @@ func (s *shard) observe(o *observation) {
 
 // judge returns an error, having judged nothing, if something that the verdict depends on cannot be read.
 func (s *shard) judge(srv *server, o *observation) error {
+	s.speakFor(srv, o.receipt)
 	err := s.servers.load(srv, &s.result)
 	if err == nil && s.servers.unwritten.overflows(srv) {
 		err = errUnwritable

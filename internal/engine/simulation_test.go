@@ -106,9 +106,13 @@ type simulation struct {
 
 	// changes holds the definitions that paged in each change, and delivered the events that reached the spool.
 	changes         map[string][]definitionID
-	delivered       []emitter.Event
+	delivered       []addressed
 	compared, pages int64
+	observed        map[sighting]bool
 }
+
+// sighting says that the process with a sink saw a server.
+type sighting struct{ sink, server string }
 
 // process is a place in which one engine runs after another.
 type process struct {
@@ -120,17 +124,29 @@ type process struct {
 	queued bool
 }
 
+// sink is different for each process.
+func (p *process) sink() string { return strings.ReplaceAll(p.name, " ", "-") }
+
 // laggingOutput makes events durable only when it is told to.
 type laggingOutput struct {
-	into              *[]emitter.Event
-	waiting           []emitter.Event
+	queues            []string
+	into              *[]addressed
+	waiting           []addressed
 	appended, durable uint64
 }
 
-func (o *laggingOutput) Append(e *emitter.Event) {
+// addressed is an event and the sink that it is for.
+type addressed struct {
+	emitter.Event
+	sink string
+}
+
+func (o *laggingOutput) Append(e *emitter.Event) { o.AppendFor(o.queues, e) }
+
+func (o *laggingOutput) AppendFor(queues []string, e *emitter.Event) {
 	o.appended++
 	if e.Type == emitter.Drift || e.Type == emitter.BlindSpot {
-		o.waiting = append(o.waiting, *e)
+		o.waiting = append(o.waiting, addressed{*e, queues[0]})
 	}
 }
 
@@ -152,7 +168,7 @@ func (o *laggingOutput) Close(context.Context) error {
 func newSimulation(t *testing.T, seed uint64) *simulation {
 	s := &simulation{
 		t: t, rng: rand.New(rand.NewPCG(seed, 13)), cfg: engine.DefaultConfig(), now: time.Date(2027, 1, 1, 23, 0, 0, 0, time.UTC),
-		dir: must.Get(os.MkdirTemp("", "mcptap-simulation-")), changes: map[string][]definitionID{},
+		dir: must.Get(os.MkdirTemp("", "mcptap-simulation-")), changes: map[string][]definitionID{}, observed: map[sighting]bool{},
 	}
 	s.hardFaults = s.chance(2)
 	s.faults.offered = s.noteChanges
@@ -207,8 +223,8 @@ func (s *simulation) start(p *process) {
 	if s.sqlite != nil {
 		records = store.NewDirectory(s.dir)
 	}
-	p.out = &laggingOutput{into: &s.delivered}
-	parts := engine.Parts{Journal: &faultyJournal{records, &s.faults}, Output: p.out, Inbox: inbox.New(s.dir)}
+	p.out = &laggingOutput{queues: []string{p.sink()}, into: &s.delivered}
+	parts := engine.Parts{Journal: &faultyJournal{records, &s.faults}, Output: p.out, Queues: p.out.queues, Inbox: inbox.New(s.dir)}
 	if p.queued {
 		parts.Queue = must.Get(engine.NewQueue(s.cfg, parts))
 	}
@@ -308,7 +324,7 @@ func (s *simulation) kill() {
 	if !p.queued {
 		s.mendStore()
 		p.Sync(s.now)
-		if slices.ContainsFunc(p.out.waiting, func(e emitter.Event) bool { return e.Type == emitter.BlindSpot }) {
+		if slices.ContainsFunc(p.out.waiting, func(e addressed) bool { return e.Type == emitter.BlindSpot }) {
 			p.out.spool()
 		}
 	}
@@ -343,6 +359,8 @@ func (s *simulation) compare() (problems []string) {
 	unreadable := map[string]bool{}
 	for _, e := range s.delivered {
 		switch {
+		case !s.observed[sighting{e.sink, e.Server}]:
+			problems = append(problems, fmt.Sprintf("a %s event about %s went to %s, which never saw that", e.Type, e.Server, e.sink))
 		case e.Route != string(baseline.Page):
 		case e.Reason == baseline.ReasonUnreadable:
 			unreadable[e.Server] = true

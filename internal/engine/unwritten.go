@@ -222,7 +222,7 @@ type write struct {
 }
 
 // take returns what there is to append, which stays in the backlogs until settle. Uses go only if they are due, or with a finding.
-func (u *unwritten) take(owner string, usesDue bool) (writes []write, batches []baseline.Batch) {
+func (u *unwritten) take(own owner, usesDue bool) (writes []write, batches []baseline.Batch) {
 	u.urgent = false
 	byName := func(a, b *server) int { return cmp.Compare(a.Name(), b.Name()) }
 	for _, srv := range slices.SortedFunc(maps.Keys(u.servers), byName) {
@@ -235,7 +235,7 @@ func (u *unwritten) take(owner string, usesDue bool) (writes []write, batches []
 		}
 		if len(srv.records) > 0 {
 			writes = append(writes, write{srv, srv.made, srv.growth, len(srv.records)})
-			batches = append(batches, baseline.Batch{Server: srv.Name(), Revision: srv.revision, Owner: owner, Records: slices.Clip(srv.records)})
+			batches = append(batches, baseline.Batch{Server: srv.Name(), Revision: srv.revision, Owner: own.of(srv).String(), Records: slices.Clip(srv.records)})
 		}
 	}
 	return writes, batches

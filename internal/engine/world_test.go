@@ -146,6 +146,7 @@ func (s *simulation) send(c *client, observe func(mcp.Observer, mcp.Origin)) {
 		o.ServerVersion = fmt.Sprint(c.server.version)
 	}
 	s.note("%s sees %s in %s, version %q: %+v", c.process.name, o.Server, o.SessionID, o.ServerVersion, c.server.tools)
+	s.observed[sighting{c.process.sink(), o.Server}] = true
 	observe(s.oracle, o)
 	observe(c.process.observer, o)
 }

@@ -6,6 +6,7 @@ import (
 	"context"
 	"fmt"
 	"net/http"
+	"net/url"
 	"strings"
 
 	"github.com/elastic/go-elasticsearch/v8/esapi"
@@ -22,6 +23,15 @@ type Sink struct {
 	namespace string
 	format    sinks.Format
 	body      []byte
+}
+
+// Nodes returns the URLs, or the one that the Cloud ID stands for.
+func (c Config) Nodes() ([]*url.URL, error) {
+	addresses, err := c.addresses()
+	if err != nil {
+		return nil, err
+	}
+	return sinks.ParseURLs("elastic-url", addresses)
 }
 
 // New checks the configuration and reads its files, without connecting.
@@ -56,6 +66,8 @@ func (f failure) blamesDocument() bool {
 type item struct {
 	Status int     `json:"status"`
 	Error  failure `json:"error"`
+	// FailureStore is "used" for a document that was refused, and kept apart from the data stream under the status 201.
+	FailureStore string `json:"failure_store"`
 }
 
 // Send creates one document for each event, with event_id as its _id.
@@ -91,7 +103,7 @@ func (s *Sink) bulk(ctx context.Context, count int) ([]item, error) {
 	reply, err := s.do(ctx, esapi.BulkRequest{
 		Body:       s.Gzip(s.body),
 		Header:     http.Header{"Content-Encoding": {"gzip"}, "Content-Type": {"application/x-ndjson"}},
-		FilterPath: []string{"items.*.status", "items.*.error.type", "items.*.error.reason"},
+		FilterPath: []string{"items.*.status", "items.*.error.type", "items.*.error.reason", "items.*.failure_store"},
 	}, fixWrite)
 	if err != nil {
 		return nil, err
@@ -143,6 +155,9 @@ func (s *Sink) do(ctx context.Context, req esapi.Request, denied string) (sinks.
 
 // judge blames a document only for the errors that are about its content, so that a closed or forbidden index discards nothing.
 func (s *Sink) judge(it item) error {
+	if it.FailureStore == "used" {
+		return fmt.Errorf("%w: Elasticsearch put it in the data stream's failure store, which has the cause", sinks.ErrRefused)
+	}
 	if it.Status/100 == 2 || it.Status == http.StatusConflict {
 		// A conflict is the copy that an earlier attempt stored.
 		return nil

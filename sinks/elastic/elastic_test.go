@@ -61,6 +61,19 @@ func TestAnIllegalArgumentIsJudgedByItsReason(t *testing.T) {
 	}
 }
 
+func TestADocumentInTheFailureStoreWasRefused(t *testing.T) {
+	for use, refused := range map[string]bool{"used": true, "not_applicable_or_unknown": false} {
+		err := sendTo(t, DefaultConfig(), func(w http.ResponseWriter, r *http.Request) {
+			if strings.Contains(r.URL.Query().Get("filter_path"), "items.*.failure_store") {
+				fmt.Fprintf(w, `{"items":[{"create":{"status":201,"failure_store":%q}}]}`, use)
+			}
+		})
+		if errors.Is(err, sinks.ErrRefused) != refused || (err != nil) != refused {
+			t.Errorf("%s gives %v", use, err)
+		}
+	}
+}
+
 func TestAuthorization(t *testing.T) {
 	for want, cfg := range map[string]Config{
 		"ApiKey aWQ6a2V5":    {APIKey: "id:key"},

@@ -2,19 +2,17 @@
 package hec
 
 import (
-	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
-	"maps"
 	"net/http"
+	"net/url"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/go-json-experiment/json"
-	"github.com/google/uuid"
 
 	"mcptap/sinks"
 )
@@ -23,7 +21,6 @@ const (
 	collector = "/services/collector"
 	// requestBytes, before compression, stays well under Splunk Cloud's limit.
 	requestBytes = 512 << 10
-	maxAckPoll   = 5 * time.Second
 	fixAck       = "turn on indexer acknowledgement for the token, or drop --hec-ack"
 )
 
@@ -32,15 +29,24 @@ type Sink struct {
 	*sinks.Endpoint
 	cfg      Config
 	envelope *Envelope
-	channel  string
+	channel  channel
 	body     []byte
 	// noAcks is set while the collector takes events without acknowledging, so that retries do not fill the index.
 	noAcks bool
 }
 
+// Collectors returns the URLs, up to the collector's own path.
+func (c Config) Collectors() ([]*url.URL, error) {
+	urls, err := sinks.ParseURLs("hec-url", c.URLs)
+	for _, u := range urls {
+		u.Path, _, _ = strings.Cut(u.Path, collector)
+	}
+	return urls, err
+}
+
 // New checks the configuration and reads its files, without connecting.
 func New(cfg Config) (*Sink, error) {
-	urls, err := sinks.ParseURLs("hec-url", cfg.URLs)
+	urls, err := cfg.Collectors()
 	if err != nil {
 		return nil, err
 	}
@@ -49,7 +55,6 @@ func New(cfg Config) (*Sink, error) {
 		return nil, err
 	}
 	for _, u := range urls {
-		u.Path, _, _ = strings.Cut(u.Path, collector)
 		if token == "" && u.User == nil {
 			return nil, errors.New("--hec-url needs a token: set MCPTAP_HEC_TOKEN or --hec-token-file")
 		}
@@ -68,11 +73,12 @@ func New(cfg Config) (*Sink, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Sink{Endpoint: endpoint, cfg: cfg, envelope: envelope, channel: uuid.NewString()}, nil
+	return &Sink{Endpoint: endpoint, cfg: cfg, envelope: envelope}, nil
 }
 
 // Send gives each index requests of its own, because Splunk keeps the part of a request that comes before a wrong index.
 func (s *Sink) Send(ctx context.Context, events []sinks.Event) error {
+	s.channel.begin()
 	if s.noAcks {
 		if _, err := s.poll(ctx, []uint64{0}); err != nil {
 			return s.FailOver(err)
@@ -85,32 +91,35 @@ func (s *Sink) Send(ctx context.Context, events []sinks.Event) error {
 		byIndex[index] = append(byIndex[index], i)
 	}
 	outcomes := make(sinks.Outcomes, len(events))
-	awaited := map[uint64][]int{}
 	var fault error
-	for index, rest := range byIndex {
-		for len(rest) > 0 {
-			var request []int
-			if request, rest = s.fill(events, rest, outcomes); len(request) == 0 {
-				continue
-			}
-			ack, err := s.post(ctx, index)
-			outcomes.Set(request, err)
-			if ack != nil {
-				awaited[*ack] = append(awaited[*ack], request...)
-			} else if err != nil && !errors.Is(err, sinks.ErrRefused) {
-				outcomes.Set(rest, err)
-				fault, rest = err, nil
-			}
-		}
+	for index, positions := range byIndex {
+		fault = cmp.Or(s.sendIndex(ctx, index, events, positions, outcomes), fault)
 	}
-	if err := s.await(ctx, awaited); err != nil {
-		for _, request := range awaited {
-			outcomes.Set(request, err)
-		}
-		fault = err
-	}
-	_ = s.FailOver(fault)
+	_ = s.FailOver(cmp.Or(s.await(ctx, outcomes), fault))
 	return outcomes.Err()
+}
+
+// sendIndex stops at the first request that fails, so that no listing overtakes an earlier one.
+func (s *Sink) sendIndex(ctx context.Context, index string, events []sinks.Event, positions []int, outcomes sinks.Outcomes) error {
+	for len(positions) > 0 {
+		var request []int
+		request, positions = s.fill(events, positions, outcomes)
+		if len(request) == 0 {
+			continue
+		}
+		err := s.post(ctx, index, request)
+		if err == nil && s.channel.unproven {
+			err = s.await(ctx, outcomes)
+		}
+		if err != nil {
+			// The request may have been given an id that was never seen.
+			s.channel.spent = s.channel.spent || s.cfg.Ack
+			outcomes.Set(request, err)
+			outcomes.Set(positions, err)
+			return err
+		}
+	}
+	return nil
 }
 
 // fill builds the body of one request from the first of the events at these positions.
@@ -134,58 +143,22 @@ type answer struct {
 	Acks  map[uint64]bool `json:"acks"`
 }
 
-// post sends the body, and returns the acknowledgement to wait for, if any.
-func (s *Sink) post(ctx context.Context, index string) (*uint64, error) {
+// post sends the body, which holds the events at the positions in request.
+func (s *Sink) post(ctx context.Context, index string, request []int) error {
 	reply, a, err := s.call(ctx, "/event", "gzip", s.Gzip(s.body))
 	switch {
 	case err != nil:
-		return nil, err
+		return err
 	// 24 and 25 are successes that warn of a queue nearly full.
 	case reply.Status != http.StatusOK, a.Code == nil, !slices.Contains([]int{0, 24, 25}, *a.Code):
-		return nil, s.fault(reply, a, index)
+		return s.fault(reply, a, index)
 	case !s.cfg.Ack:
-		return nil, nil
+		return nil
 	case a.AckID == nil:
 		s.noAcks = true
-		return nil, fmt.Errorf("%w: the reply has no ackId; %s", sinks.ErrConfig, fixAck)
+		return fmt.Errorf("%w: the reply has no ackId; %s", sinks.ErrConfig, fixAck)
 	}
-	return a.AckID, nil
-}
-
-// await deletes from awaited the requests that the indexers acknowledge, until none is left.
-func (s *Sink) await(ctx context.Context, awaited map[uint64][]int) error {
-	deadline := time.Now().Add(s.cfg.AckTimeout)
-	for pause := 10 * time.Millisecond; len(awaited) > 0; pause = min(2*pause, maxAckPoll) {
-		acks, err := s.poll(ctx, slices.Collect(maps.Keys(awaited)))
-		if err != nil {
-			return err
-		}
-		maps.DeleteFunc(awaited, func(id uint64, _ []int) bool { return acks[id] })
-		if len(awaited) == 0 {
-			break
-		}
-		if time.Now().After(deadline) {
-			return fmt.Errorf("the indexers gave no acknowledgement within %s", s.cfg.AckTimeout)
-		}
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-time.After(pause):
-		}
-	}
-	return nil
-}
-
-func (s *Sink) poll(ctx context.Context, ids []uint64) (map[uint64]bool, error) {
-	question, err := json.Marshal(map[string][]uint64{"acks": ids})
-	if err != nil {
-		return nil, err
-	}
-	reply, a, err := s.call(ctx, "/ack", "", bytes.NewReader(question))
-	if err == nil && (reply.Status != http.StatusOK || a.Acks == nil) {
-		err = s.Fault(reply, a.Text, fixAck)
-	}
-	return a.Acks, err
+	return s.channel.expect(*a.AckID, request)
 }
 
 func (s *Sink) call(ctx context.Context, path, encoding string, body io.Reader) (sinks.Reply, answer, error) {
@@ -194,7 +167,7 @@ func (s *Sink) call(ctx context.Context, path, encoding string, body io.Reader) 
 		return sinks.Reply{}, answer{}, err
 	}
 	req.Header.Set("Content-Type", "application/json")
-	req.Header.Set("X-Splunk-Request-Channel", s.channel)
+	req.Header.Set("X-Splunk-Request-Channel", s.channel.id)
 	if encoding != "" {
 		req.Header.Set("Content-Encoding", encoding)
 	}

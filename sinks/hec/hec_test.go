@@ -188,8 +188,8 @@ func TestAcknowledgements(t *testing.T) {
 		want  string
 		posts int32
 	}{
-		"late": {`{"code":0,"ackId":0}`, func(poll int32) string { return fmt.Sprintf(`{"acks":{"0":%t}}`, poll%3 == 0) }, "delivered", 2},
-		"lost": {`{"code":0,"ackId":0}`, func(int32) string { return `{"acks":{"0":false,"1":true}}` }, "transient", 2},
+		"late": {`{"code":0,"ackId":ID}`, func(poll int32) string { return fmt.Sprintf(`{"acks":{"1":%t,"2":%[1]t}}`, poll%3 == 0) }, "delivered", 2},
+		"lost": {`{"code":0,"ackId":ID}`, func(int32) string { return `{"acks":{"1":false,"3":true}}` }, "transient", 2},
 		"off":  {`{"code":0}`, func(int32) string { return `{"text":"ACK is disabled","code":14}` }, "config", 1},
 	} {
 		var posts, polls atomic.Int32
@@ -201,8 +201,7 @@ func TestAcknowledgements(t *testing.T) {
 			if r.URL.Path == collector+"/ack" {
 				fmt.Fprint(w, c.acks(polls.Add(1)))
 			} else {
-				posts.Add(1)
-				fmt.Fprint(w, c.reply)
+				fmt.Fprint(w, strings.Replace(c.reply, "ID", fmt.Sprint(posts.Add(1)), 1))
 			}
 		}))
 		if cfg.Ack = true; c.want == "transient" {

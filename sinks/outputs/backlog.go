@@ -7,9 +7,6 @@ import (
 	"mcptap/sinks/spool"
 )
 
-// sinkSet has a bit for each courier.
-type sinkSet uint64
-
 // batch stays in memory while a sink has neither acknowledged it nor had it stored.
 type batch struct {
 	*spool.Batch
@@ -17,6 +14,8 @@ type batch struct {
 	before uint64
 	// owed are the sinks that wait for it, and busy those for which it is being stored or sent right now.
 	owed, busy sinkSet
+	// foreign are the queues of a batch that is owed elsewhere.
+	foreign []string
 }
 
 // backlog is the events in memory. Delivery's lock guards it.
@@ -33,10 +32,11 @@ type backlog struct {
 }
 
 // openFor returns the batch that takes new events for these sinks.
-func (l *backlog) openFor(owed sinkSet) *batch {
+func (l *backlog) openFor(owed sinkSet, foreign []string) *batch {
 	before := l.appended
 	for _, b := range l.open {
-		if before = b.before; b.owed == owed {
+		before = b.before
+		if b.owed == owed && slices.Equal(b.foreign, foreign) {
 			return b
 		}
 	}
@@ -44,7 +44,7 @@ func (l *backlog) openFor(owed sinkSet) *batch {
 	if !ok {
 		buffer = spool.NewBatch(batchBytes + batchBytes/8)
 	}
-	b := &batch{Batch: buffer, before: before, owed: owed}
+	b := &batch{Batch: buffer, before: before, owed: owed, foreign: foreign}
 	l.open = append(l.open, b)
 	return b
 }
@@ -60,11 +60,11 @@ func (l *backlog) push() {
 func (l *backlog) claim(sink sinkSet, previous []*batch) (claimed []*batch) {
 	size := 0
 	for _, b := range l.sealed {
-		if b.busy&sink != 0 || size >= spool.ParcelBytes || (len(claimed) > 0 && slices.Equal(claimed, previous)) {
+		if b.busy.has(sink) || size >= spool.ParcelBytes || (len(claimed) > 0 && slices.Equal(claimed, previous)) {
 			break
 		}
-		if b.owed&sink != 0 {
-			b.busy |= sink
+		if b.owed.has(sink) {
+			b.busy = b.busy.plus(sink)
 			claimed, size = append(claimed, b), size+b.Size()
 		}
 	}
@@ -73,10 +73,12 @@ func (l *backlog) claim(sink sinkSet, previous []*batch) (claimed []*batch) {
 
 // release ends a claim, and with settled the debt too.
 func (l *backlog) release(b *batch, sinks sinkSet, settled bool) {
-	if b.busy &^= sinks; !settled {
+	b.busy = b.busy.minus(sinks)
+	if !settled {
 		return
 	}
-	if b.owed &^= sinks; b.owed == 0 {
+	b.owed = b.owed.minus(sinks)
+	if b.owed.empty() {
 		l.sealed = slices.DeleteFunc(l.sealed, func(other *batch) bool { return other == b })
 		l.size -= b.Size()
 		b.Reset()
@@ -87,7 +89,7 @@ func (l *backlog) release(b *batch, sinks sinkSet, settled bool) {
 // abandon cancels what a sink is owed, and returns the number of events.
 func (l *backlog) abandon(sink sinkSet) (events uint64) {
 	for _, b := range slices.Clone(l.sealed) {
-		if b.owed&^b.busy&sink != 0 {
+		if b.owed.minus(b.busy).has(sink) {
 			events, l.firstLost = events+uint64(b.Len()), min(l.firstLost, b.before)
 			l.release(b, sink, true)
 		}
@@ -99,7 +101,7 @@ func (l *backlog) abandon(sink sinkSet) (events uint64) {
 func (l *backlog) owed(sink sinkSet) (events uint64) {
 	for _, batches := range [][]*batch{l.sealed, l.open} {
 		for _, b := range batches {
-			if b.owed&sink != 0 {
+			if b.owed.has(sink) {
 				events += uint64(b.Len())
 			}
 		}

@@ -27,6 +27,7 @@ func (b Blocking) Append(e *emitter.Event) {
 // makeRoom drops what cannot be stored for sinks that were given up, so that they do not block the others.
 func (b Blocking) makeRoom() (hasRoom bool) {
 	if b.size > blockBytes && b.fromMemory() {
+		b.abandon(only(elsewhere))
 		for _, c := range b.couriers {
 			if c.gaveUp {
 				c.abandoned += b.abandon(c.bit)

@@ -1,17 +1,11 @@
 package outputs
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
-	"os"
-	"path/filepath"
-	"strings"
 
 	"github.com/rs/zerolog"
 
-	"mcptap/emitter"
-	"mcptap/sinks"
 	"mcptap/sinks/elastic"
 	"mcptap/sinks/file"
 	"mcptap/sinks/hec"
@@ -30,6 +24,8 @@ type Config struct {
 	Kafka      kafka.Config
 	Elastic    elastic.Config
 	SpoolLimit int `key:"spool-limit" help:"Most disk space for events that wait for a sink" unit:"bytes"`
+	// Unusable names the kinds of sink that stay on although their credentials are bad, so that their events wait in the spool.
+	Unusable []string
 }
 
 // DefaultConfig has no sink.
@@ -63,98 +59,22 @@ func (c Config) Validate() error {
 		return err
 	}
 	for _, r := range c.routes(Options{}) {
-		if _, openErr := r.open(); openErr != nil {
-			err = errors.Join(err, openErr)
+		if r.unusable {
+			err = errors.Join(err, r.addressFault)
+			continue
 		}
+		_, openErr := r.open()
+		err = errors.Join(err, openErr)
 	}
 	return err
 }
 
-// target is a sink that can name its place, with no secret in the name.
-type target interface {
-	sinks.Sink
-	Target() string
-}
-
-// route makes a sink, and makes it again when one of the files changes.
-type route struct {
-	name string
-	// variant tells apart two sinks with one target that must not send each other's events.
-	variant string
-	// apart are the environments that go to an index of their own, which the sink may refuse while it takes the others.
-	apart []string
-	files []string
-	open  func() (target, error)
-	// addresses is the number of attempts that it takes to try them all.
-	addresses int
-}
-
-func (c Config) routes(opts Options) []route {
-	var routes []route
-	if c.File.Path == "-" {
-		routes = append(routes, route{name: "stdout", open: c.openStdout})
-	} else if c.File.Path != "" {
-		// If the directory is unknown, the path as given must do.
-		path, _ := filepath.Abs(c.File.Path)
-		routes = append(routes, route{name: "file", variant: path, open: func() (target, error) { return c.openFile(opts) }})
+// Queues returns the ordinary queues of the sinks. Another process can be given them, and then store events for these sinks.
+func (c Config) Queues() (queues []string) {
+	for _, r := range c.routes(Options{}) {
+		for _, environment := range r.environments() {
+			queues = append(queues, r.queue(environment))
+		}
 	}
-	if h := c.HEC; len(h.URLs) > 0 {
-		routes = append(routes, route{name: "hec", variant: fmt.Sprint(h.Index, h.Indexes), files: h.Files(), addresses: len(h.URLs),
-			apart: h.Environments(), open: func() (target, error) { return hec.New(h) }})
-	}
-	if len(c.Kafka.Brokers) > 0 {
-		routes = append(routes, route{name: "kafka", variant: c.Kafka.Format, files: c.Kafka.Files(), open: c.openKafka})
-	}
-	if e := c.Elastic; e.Enabled() {
-		routes = append(routes, route{name: "elastic", variant: e.Namespace, files: e.Files(), addresses: len(e.URLs),
-			apart: []string{emitter.Dev}, open: func() (target, error) { return elastic.New(e) }})
-	}
-	return routes
-}
-
-func (c Config) openStdout() (target, error) {
-	format, err := c.fileFormat()
-	return file.NewStream(os.Stdout, format), err
-}
-
-func (c Config) openFile(opts Options) (target, error) {
-	format, err := c.fileFormat()
-	if err != nil {
-		return nil, err
-	}
-	if !opts.Policy.KeepOneFile {
-		c.File.MaxSize = cmp.Or(c.File.MaxSize, defaultFileSize)
-	}
-	return file.New(c.File, format, opts.StateDir != "")
-}
-
-func (c Config) fileFormat() (sinks.Format, error) {
-	if format := c.format(c.File.Format); format != nil {
-		return format, nil
-	}
-	return nil, fmt.Errorf("--output-format is %q, and must be flat or ecs", c.File.Format)
-}
-
-func (c Config) openKafka() (target, error) {
-	if format := c.format(c.Kafka.Format); format != nil {
-		return kafka.New(c.Kafka, format)
-	}
-	if !strings.EqualFold(c.Kafka.Format, "hec") {
-		return nil, fmt.Errorf("--kafka-format is %q, and must be flat, ecs or hec", c.Kafka.Format)
-	}
-	envelope, err := hec.NewEnvelope(c.HEC)
-	if err != nil {
-		return nil, err
-	}
-	return kafka.New(c.Kafka, envelope.Append)
-}
-
-func (c Config) format(name string) sinks.Format {
-	switch strings.ToLower(name) {
-	case "flat":
-		return sinks.Flat
-	case "ecs":
-		return sinks.ECS(c.Elastic.Namespace)
-	}
-	return nil
+	return queues
 }

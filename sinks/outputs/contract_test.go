@@ -87,6 +87,8 @@ func kafkaSubject(t *testing.T) subject {
 				return nil, errors.New("reset"), true
 			case fault == sinktest.Cut:
 				return req.ResponseKind(), nil, true
+			case fault == sinktest.RefusesAll:
+				code = kerr.MessageTooLarge.Code
 			case fault == sinktest.Denied:
 				code = kerr.TopicAuthorizationFailed.Code
 			}
@@ -135,8 +137,12 @@ func fileSubject(t *testing.T) subject {
 	return s
 }
 
+func subjects() map[string]func(*testing.T) subject {
+	return map[string]func(*testing.T) subject{"hec": hecSubject, "elastic": elasticSubject, "kafka": kafkaSubject, "file": fileSubject}
+}
+
 func onEverySink(t *testing.T, test func(*testing.T, subject)) {
-	for name, build := range map[string]func(*testing.T) subject{"hec": hecSubject, "elastic": elasticSubject, "kafka": kafkaSubject, "file": fileSubject} {
+	for name, build := range subjects() {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			test(t, build(t))
@@ -146,7 +152,7 @@ func onEverySink(t *testing.T, test func(*testing.T, subject)) {
 
 func TestContractOutlastsFaults(t *testing.T) {
 	t.Parallel()
-	for _, fault := range []sinktest.Fault{sinktest.Busy, sinktest.Reset, sinktest.Slow, sinktest.Cut, sinktest.Partly, sinktest.Denied} {
+	for _, fault := range []sinktest.Fault{sinktest.Busy, sinktest.Reset, sinktest.Slow, sinktest.Cut, sinktest.Partly, sinktest.Denied, sinktest.RefusesAll} {
 		t.Run(string(fault), func(t *testing.T) {
 			t.Parallel()
 			onEverySink(t, func(t *testing.T, s subject) {

@@ -31,6 +31,8 @@ type courier struct {
 	route
 	// environment is one of those that the route keeps apart, or empty for all other events.
 	environment string
+	// express is the courier beside an ordinary one, which takes pages past its backlog. It is nil for that courier itself.
+	express *courier
 
 	d      *Delivery
 	bit    sinkSet
@@ -54,18 +56,33 @@ type courier struct {
 	delivered, refused, abandoned uint64
 	lastError, lastRefusal        error
 	gaveUp                        bool
+	// overtaken counts, for each server, the pages that an express courier has been given since it last had none.
+	overtaken map[string]int
 	// inTurn makes Close wait, since a send that is broken off would be repeated by another process.
 	inTurn bool
 }
 
-func (d *Delivery) addCourier(r route, environment string) *courier {
-	c := &courier{route: r, environment: environment, d: d, bit: 1 << len(d.couriers), wake: newSignal(), retry: newSignal()}
+// addCouriers adds an ordinary courier and its express, and returns the former.
+func (d *Delivery) addCouriers(r route, environment string) *courier {
+	c := d.newCourier(r, environment, r.queue(environment))
+	c.express = d.newCourier(r, environment, spool.Express(c.queue))
+	return c
+}
+
+func (d *Delivery) newCourier(r route, environment, queue string) *courier {
+	c := &courier{
+		route: r, environment: environment, d: d, bit: only(len(d.couriers)), target: r.label, queue: queue,
+		wake: newSignal(), retry: newSignal(),
+	}
 	d.couriers = append(d.couriers, c)
 	return c
 }
 
+// isMain is true for one courier of each sink.
+func (c *courier) isMain() bool { return c.queue == spool.Destination(c.queue) }
+
 func (c *courier) carries(environment string) bool {
-	return environment == c.environment || (c.environment == "" && !slices.Contains(c.apart, environment))
+	return c.express != nil && (environment == c.environment || c.environment == "" && !slices.Contains(c.apart, environment))
 }
 
 // connect makes the sink, and makes it anew when a token or a certificate has been rotated.
@@ -86,17 +103,20 @@ func (c *courier) connect() error {
 	if err != nil {
 		return err
 	}
-	if c.sink == nil {
-		c.target, c.queue = sink.Target(), spool.QueueName(c.name, c.environment, sink.Target()+" "+c.variant)
-	} else {
-		c.sink.Close()
-	}
-	c.sink, c.filesDigest = sink, digest
+	c.disconnect()
+	c.sink = sink
+	c.filesDigest = digest
 	return nil
 }
 
+func (c *courier) disconnect() {
+	if c.sink != nil {
+		c.sink.Close()
+	}
+}
+
 func (c *courier) run(ctx context.Context) {
-	defer func() { c.sink.Close() }()
+	defer c.disconnect()
 	pauses := backoff.ExponentialBackOff{InitialInterval: firstRetry, MaxInterval: maxRetry, Multiplier: 2, RandomizationFactor: 0.5}
 	poll := leasePoll
 	for {
@@ -133,12 +153,11 @@ func (c *courier) run(ctx context.Context) {
 // turn sends one parcel: from the spool, which has the older events, or else from memory.
 func (c *courier) turn(ctx context.Context) error {
 	var writes uint64
-	var findingsFirst, useSpool bool
+	var useSpool bool
 	spoolErr := errIdle
 	c.d.update(func() {
 		c.inTurn = true
 		writes = c.d.stored.writes
-		findingsFirst = c.d.closing && !c.d.opts.Policy.KeepOrder
 		useSpool = c.d.spool != nil && (!c.d.closing || c.d.spooled(c) > 0)
 		// A full spool can be drained. Trying one that is locked or broken would only delay what is in memory.
 		if err := c.d.stored.err; err != nil && !errors.Is(err, spool.ErrFull) && !errors.Is(err, spool.ErrDiskFull) {
@@ -148,7 +167,7 @@ func (c *courier) turn(ctx context.Context) error {
 	defer c.d.update(func() { c.inTurn = false })
 	if useSpool {
 		var sendErr error
-		sendErr, spoolErr = c.fromSpool(ctx, findingsFirst)
+		sendErr, spoolErr = c.fromSpool(ctx)
 		if spoolErr == nil {
 			return sendErr
 		}
@@ -175,7 +194,7 @@ func (c *courier) sendBatches(ctx context.Context, batches []*batch) error {
 		for _, b := range batches {
 			c.events = b.AppendEvents(c.events)
 		}
-		c.batches, c.batchLeft = batches, work{c.events}
+		c.batches, c.batchLeft = batches, newWork(c.events)
 	}
 	err := c.send(ctx, &c.batchLeft)
 	c.d.update(func() {
@@ -188,18 +207,21 @@ func (c *courier) sendBatches(ctx context.Context, batches []*batch) error {
 }
 
 // fromSpool holds the lease for one attempt only, so that a process with a wrong token does not block one with the right token.
-func (c *courier) fromSpool(ctx context.Context, findingsFirst bool) (sendErr, spoolErr error) {
+func (c *courier) fromSpool(ctx context.Context) (sendErr, spoolErr error) {
+	if c.leavesToSender() {
+		return nil, spool.ErrLeased
+	}
 	lease, err := c.d.spool.Lease(c.queue)
 	if lease == nil {
 		return nil, cmp.Or(err, errIdle)
 	}
 	defer lease.Release()
-	parcel, err := lease.Read(c.parcel, findingsFirst)
+	parcel, err := lease.Read(c.parcel)
 	if err != nil {
 		return nil, err
 	}
 	if parcel != c.parcel {
-		c.parcel, c.parcelLeft = parcel, work{parcel.Events}
+		c.parcel, c.parcelLeft = parcel, newWork(parcel.Events)
 	}
 	if err := c.send(ctx, &c.parcelLeft); err != nil {
 		return err, nil
@@ -207,7 +229,7 @@ func (c *courier) fromSpool(ctx context.Context, findingsFirst bool) (sendErr, s
 	if err := lease.Acknowledge(parcel); err != nil {
 		return nil, err
 	}
-	c.parcel, c.parcelLeft = nil, nil
+	c.parcel, c.parcelLeft = nil, work{}
 	return nil, nil
 }
 
@@ -227,7 +249,7 @@ func (c *courier) failed(err error, pause time.Duration) (_ time.Duration, giveU
 		c.lastError = err
 		c.gaveUp = giveUp
 	})
-	if time.Since(c.loggedAt) >= remindEvery && c.failures > 1 {
+	if time.Since(c.loggedAt) >= remindEvery && (c.failures > 1 || errors.Is(err, sinks.ErrConfig)) {
 		c.loggedAt = time.Now()
 		log := c.d.opts.Log.Warn()
 		if errors.Is(err, sinks.ErrConfig) {

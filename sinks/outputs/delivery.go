@@ -2,6 +2,7 @@
 //
 // Append fills batches in memory, one goroutine stores them, and a courier for each sink sends them.
 // An environment with an index of its own has a courier of its own, so that a refused index holds up no other.
+// Beside each courier is an express one, which takes pages past the backlog.
 // Where there is no spool, or while it cannot be written, couriers take the batches from memory.
 package outputs
 
@@ -14,7 +15,6 @@ import (
 	"sync"
 	"time"
 
-	"mcptap/emitter"
 	"mcptap/sinks"
 	"mcptap/sinks/file"
 	"mcptap/sinks/spool"
@@ -24,8 +24,6 @@ const (
 	// linger is the longest that an event waits for others to share its batch.
 	linger     = 50 * time.Millisecond
 	batchBytes = 256 << 10
-	// rankBytes is how much more memory each rank may fill than the one below.
-	rankBytes = 16 << 20
 	// storeGrace is the time that the spool gets to open, and to take the last events even if Close has none left.
 	storeGrace = 500 * time.Millisecond
 )
@@ -56,23 +54,9 @@ func Open(cfg Config, opts Options) (*Delivery, error) {
 	if len(routes) == 0 {
 		return nil, errors.New("no sink is configured")
 	}
-	d := newDelivery(opts)
-	var queues []string
-	for _, r := range routes {
-		for _, environment := range append([]string{""}, r.apart...) {
-			c := d.addCourier(r, environment)
-			if err := c.connect(); err != nil {
-				return nil, err
-			}
-			queues = append(queues, c.queue)
-		}
-	}
-	if opts.StateDir != "" {
-		var err error
-		d.spool, err = spool.New(spool.Config{Dir: filepath.Join(opts.StateDir, "spool"), Limit: cfg.SpoolLimit, Queues: queues, OnLoss: d.lost})
-		if err != nil {
-			return nil, err
-		}
+	d, err := assemble(routes, cfg.SpoolLimit, opts)
+	if err != nil {
+		return nil, err
 	}
 	start := d.startDespiteFaults
 	if opts.Policy.FailEarly {
@@ -85,12 +69,58 @@ func Open(cfg Config, opts Options) (*Delivery, error) {
 	return d, nil
 }
 
+// assemble starts no goroutine.
+func assemble(routes []route, spoolLimit int, opts Options) (d *Delivery, err error) {
+	d = newDelivery(opts)
+	for _, r := range routes {
+		if err := d.addRoute(r); err != nil {
+			return nil, err
+		}
+	}
+	if opts.StateDir != "" {
+		d.spool, err = spool.New(d.spoolConfig(spoolLimit))
+	}
+	return d, err
+}
+
+// addRoute makes the sink of the main courier, which shows a bad setting. The others make theirs when they have events.
+func (d *Delivery) addRoute(r route) error {
+	main := d.addCouriers(r, "")
+	for _, environment := range r.apart {
+		d.addCouriers(r, environment)
+	}
+	err := main.connect()
+	if err != nil && r.unusable {
+		return r.addressFault
+	}
+	if err != nil {
+		return err
+	}
+	for _, c := range d.couriers {
+		if c.name == r.name {
+			c.target = main.sink.Target()
+		}
+	}
+	return nil
+}
+
+func (d *Delivery) spoolConfig(limit int) spool.Config {
+	cfg := spool.Config{Dir: spoolDir(d.opts.StateDir), Limit: limit, Labels: map[string]string{}, OnLoss: d.lost, Report: d.opts.lossEvent}
+	for _, c := range d.couriers {
+		cfg.Queues = append(cfg.Queues, c.queue)
+		cfg.Labels[spool.Destination(c.queue)] = c.target
+	}
+	return cfg
+}
+
+func spoolDir(stateDir string) string { return filepath.Join(stateDir, "spool") }
+
 // Lines starts a delivery that writes flat JSON Lines to w, with no spool.
 func Lines(w io.Writer, opts Options) *Delivery {
 	opts.StateDir = ""
 	d := newDelivery(opts)
 	// A stream has no settings that could be wrong.
-	_ = d.addCourier(route{name: "stdout", open: func() (target, error) { return file.NewStream(w, sinks.Flat), nil }}, "").connect()
+	_ = d.addRoute(route{name: "stdout", local: true, open: func() (target, error) { return file.NewStream(w, sinks.Flat), nil }})
 	d.start()
 	return d
 }
@@ -146,40 +176,6 @@ func (d *Delivery) awaitSpool(ctx context.Context) error {
 	return d.stored.err
 }
 
-// Append encodes the event at once and keeps nothing of it. It never blocks, so it discards the event when memory is full.
-func (d *Delivery) Append(e *emitter.Event) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	rank := spool.RankOf(e)
-	if d.size > rankBytes*int(rank+1) {
-		if e.Type == emitter.Drift {
-			d.firstLost = min(d.firstLost, d.appended)
-		}
-		d.appended++
-		d.count(spool.Loss{Reason: "memory_full", Count: 1, Findings: rank > spool.Routine, Detail: "events came faster than they could be stored or sent"})
-		return
-	}
-	d.keep(e, rank)
-}
-
-func (d *Delivery) keep(e *emitter.Event, rank spool.Rank) {
-	if len(d.open) == 0 {
-		d.lingering.Reset(linger)
-	}
-	var owed sinkSet
-	for _, c := range d.couriers {
-		if c.carries(e.Environment) {
-			owed |= c.bit
-		}
-	}
-	b := d.openFor(owed)
-	d.appended++
-	b.Add(e, rank)
-	if b.Size() >= batchBytes {
-		d.seal()
-	}
-}
-
 // seal hands the open batches on.
 func (d *Delivery) seal() {
 	if len(d.open) == 0 {
@@ -202,7 +198,9 @@ func (d *Delivery) offerMemory() {
 
 func (d *Delivery) wakeCouriers() {
 	for _, c := range d.couriers {
-		c.wake.send()
+		if c.pending() > 0 {
+			c.wake.send()
+		}
 	}
 }
 
@@ -222,7 +220,7 @@ func (d *Delivery) await(ctx context.Context, done func() bool) {
 	}
 }
 
-// Close sends what it can until ctx ends, and stores the rest. Findings go first, unless the policy keeps the order.
+// Close sends what it can until ctx ends, and stores the rest.
 // Its error says what remains for which sink, and why.
 func (d *Delivery) Close(ctx context.Context) error {
 	grace, cancel := context.WithTimeout(context.Background(), storeGrace)
@@ -239,6 +237,7 @@ func (d *Delivery) Close(ctx context.Context) error {
 	if d.spool != nil {
 		d.stored.goal = max(d.stored.goal, d.spool.Status().Last)
 	}
+	d.wakeCouriers()
 	// The second round reports what the first one lost.
 	for range 2 {
 		d.reportLosses()

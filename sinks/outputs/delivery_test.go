@@ -32,10 +32,11 @@ func deadHEC(t *testing.T) Config {
 	return cfg
 }
 
-// leave returns a state directory in which the events before end wait for a HEC that is down.
-func leave(t *testing.T, end int) Options {
+// leave returns a state directory in which the events before end wait for a HEC that refused the token.
+func leave(t *testing.T, cfg Config, end int) Options {
 	opts := Options{StateDir: t.TempDir()}
-	d := open(t, deadHEC(t), opts)
+	cfg.HEC.Token = "wrong"
+	d := open(t, cfg, opts)
 	appendMixed(d, 0, end)
 	stored(t, d)
 	wantError(t, exit(d), "kept in")
@@ -70,25 +71,6 @@ func TestADeadSinkHoldsUpNoOther(t *testing.T) {
 		t.Errorf("durable %d, acknowledged %d, %+v", d.Durable(), d.Acknowledged(), stats)
 	}
 	wantError(t, exit(d), "hec "+dead.HEC.URLs[0]+": 1000 events not delivered")
-}
-
-func TestACorrectedURLReceivesWhatWasKept(t *testing.T) {
-	t.Parallel()
-	opts, s := leave(t, 500), hecSubject(t)
-	must.Succeed(t, open(t, s.cfg, opts).Close(t.Context()))
-	wantIDs(t, s.received(), 0, 500)
-}
-
-func TestARemovedSinksEventsWaitAWeek(t *testing.T) {
-	t.Parallel()
-	opts, s := leave(t, 50), fileSubject(t)
-	must.Succeed(t, open(t, s.cfg, opts).Close(t.Context()))
-	if events := s.received(); len(events) != 0 {
-		t.Errorf("the file got %d events that were HEC's", len(events))
-	}
-	execute(t, opts, "UPDATE queues SET used_at = used_at - 8 * 86400")
-	must.Succeed(t, open(t, s.cfg, opts).Close(t.Context()))
-	wantLoss(t, s.received(), "sink_removed", "page", 50)
 }
 
 func TestProcessesShareASpool(t *testing.T) {
@@ -154,7 +136,7 @@ func TestAFullSpoolGivesUpRoutineEventsFirst(t *testing.T) {
 			var mended atomic.Bool
 			s.misbehave(sinktest.Busy, func() bool { return !mended.Load() })
 			d := open(t, s.cfg, Options{StateDir: t.TempDir()})
-			d.Append(sinktest.Finding(0))
+			d.Append(sinktest.Page(0, "quiet"))
 			sinktest.Eventually(t, "the sink fails", func() bool { return d.Stats().Sinks[0].LastError != "" })
 			for n := 1; n < count; n++ {
 				d.Append(event(n))
@@ -269,26 +251,6 @@ func TestARefusalWithoutAStateDirectoryIsAnError(t *testing.T) {
 	}
 }
 
-func TestCloseSendsFindingsFirstAfterAnOutage(t *testing.T) {
-	t.Parallel()
-	const count = 7000
-	s := hecSubject(t)
-	d := open(t, s.cfg, Options{StateDir: t.TempDir()})
-	// The outage ends with the first request to arrive after Close, whose events may have been chosen before it.
-	mended := false
-	s.misbehave(sinktest.Busy, func() bool {
-		defer d.update(func() { mended = d.closing })
-		return !mended
-	})
-	appendMixed(d, 0, count)
-	stored(t, d)
-	must.Succeed(t, d.Close(t.Context()))
-	wantIDs(t, s.received(), 0, count)
-	if first := slices.IndexFunc(s.received(), func(e emitter.Event) bool { return e.Routine() }); first != count/7 {
-		t.Errorf("the first routine event came after %d findings, of %d", first, count/7)
-	}
-}
-
 func TestARotatedTokenIsPickedUp(t *testing.T) {
 	t.Parallel()
 	s := hecSubject(t)
@@ -305,7 +267,8 @@ func TestARotatedTokenIsPickedUp(t *testing.T) {
 func TestADamagedSpoolRecovers(t *testing.T) {
 	t.Parallel()
 	const count, page = 1000, 4096
-	intact, err := os.ReadFile(spoolFile(leave(t, count)))
+	s := hecSubject(t)
+	intact, err := os.ReadFile(spoolFile(leave(t, s.cfg, count)))
 	must.Succeed(t, err)
 	damaged := map[string][]byte{"cut short": intact[:len(intact)/2]}
 	for start := 0; start < len(intact); start += page {
@@ -313,13 +276,15 @@ func TestADamagedSpoolRecovers(t *testing.T) {
 	}
 	salvaged := 0
 	for name, data := range damaged {
-		opts, s := Options{StateDir: t.TempDir()}, hecSubject(t)
+		opts := Options{StateDir: t.TempDir()}
+		before := len(s.received())
 		must.Succeed(t, errors.Join(os.Mkdir(filepath.Dir(spoolFile(opts)), 0o700), os.WriteFile(spoolFile(opts), data, 0o600)))
 		d := open(t, s.cfg, opts)
 		d.Append(sinktest.Event(count))
 		must.Succeed(t, d.Close(t.Context()))
-		ids := slices.Compact(slices.Sorted(slices.Values(numbers(s.received()))))
-		reported := slices.ContainsFunc(s.received(), func(e emitter.Event) bool { return e.Reason == "spool_damaged" })
+		received := s.received()[before:]
+		ids := slices.Compact(slices.Sorted(slices.Values(numbers(received))))
+		reported := slices.ContainsFunc(received, func(e emitter.Event) bool { return e.Reason == "spool_damaged" })
 		if !slices.Contains(ids, count) || (len(ids) <= count && !reported) || d.Stats().SpoolError != "" {
 			t.Errorf("%s: %d events arrived, and a report: %t; %+v", name, len(ids), reported, d.Stats())
 		}
@@ -332,8 +297,8 @@ func TestADamagedSpoolRecovers(t *testing.T) {
 
 func TestANewerSpoolIsRefused(t *testing.T) {
 	t.Parallel()
-	opts := leave(t, 1)
-	execute(t, opts, "PRAGMA user_version = 2")
+	opts := leave(t, deadHEC(t), 1)
+	execute(t, opts, "PRAGMA user_version = 3")
 	opts.Policy = RecordingPolicy()
 	if _, err := Open(deadHEC(t), opts); !errors.Is(err, spool.ErrNewer) {
 		t.Errorf("Open returned %v", err)
@@ -363,7 +328,7 @@ func TestEventsFlowWhileTheSpoolCannotBeUsed(t *testing.T) {
 
 func TestCloseDoesNotWaitForALockedSpool(t *testing.T) {
 	t.Parallel()
-	opts := leave(t, 1)
+	opts := leave(t, deadHEC(t), 1)
 	db, err := sql.Open("sqlite", spoolFile(opts))
 	must.Succeed(t, err)
 	defer db.Close()

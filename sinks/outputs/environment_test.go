@@ -36,9 +36,7 @@ func TestARefusedIndexHoldsUpNoOther(t *testing.T) {
 			r, cfg, opts := sinktest.NewReceiver(t), DefaultConfig(), Options{StateDir: t.TempDir()}
 			r.Bar(index)
 			point(&cfg, r.URL)
-			// The second run has another main index, and so takes over what the first one kept.
-			for run, name := range []string{"first", "second"} {
-				cfg.HEC.Index, cfg.HEC.Indexes, cfg.Elastic.Namespace = name, []string{"dev=mcp_dev"}, name
+			for run := range 2 {
 				d := open(t, cfg, opts)
 				for _, start := range []int{run * 100, run*100 + 50} {
 					appendAlternating(d, emitter.Dev, start, start+50)
@@ -73,7 +71,7 @@ func TestARecordingGivesUpOnlyTheRefusedIndex(t *testing.T) {
 	}
 }
 
-func TestAnEnvironmentThatLosesItsIndexGoesToTheMainOne(t *testing.T) {
+func TestAnEnvironmentThatLosesItsIndexIsMovedToTheMainOne(t *testing.T) {
 	t.Parallel()
 	opts, cfg, s := Options{StateDir: t.TempDir()}, deadHEC(t), hecSubject(t)
 	cfg.HEC.Indexes = []string{"staging=absent"}
@@ -81,6 +79,8 @@ func TestAnEnvironmentThatLosesItsIndexGoesToTheMainOne(t *testing.T) {
 	appendAlternating(d, "staging", 0, 1000)
 	stored(t, d)
 	wantError(t, exit(d), "kept in")
+	k := keeper(t, s.cfg, opts)
+	must.Succeed(t, k.Move(must.Get(k.Find("hec"))))
 	must.Succeed(t, open(t, s.cfg, opts).Close(t.Context()))
 	if n := len(s.received()); n != 2000 {
 		t.Errorf("%d of 2000 events arrived", n)

@@ -1,70 +1,128 @@
 package outputs
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
+	"github.com/google/uuid"
+
+	"mcptap/emitter"
 	"mcptap/sinks"
 )
 
-// work is what is left of a parcel, as a stack of groups that are each sent on their own.
-type work [][]sinks.Event
+// work is what is left of a parcel, in order.
+type work struct {
+	events []sinks.Event
+	// window is how many of them the next attempt takes. It halves on a refusal, and doubles on a success.
+	window int
+}
 
-// send works through the groups until one meets a fault. A refused group is halved until the events to blame stand alone.
+func newWork(events []sinks.Event) work { return work{events, len(events)} }
+
+// mayBlameEvents reports whether a fault could be the events' own.
+func mayBlameEvents(err error) bool {
+	return errors.Is(err, sinks.ErrRefused) || errors.Is(err, sinks.ErrDeclined)
+}
+
+// send works through the events until it meets a fault of the sink's. It sets aside each one that is itself to blame.
 func (c *courier) send(ctx context.Context, w *work) error {
 	if err := c.connect(); err != nil {
 		return fmt.Errorf("%w: %w", sinks.ErrConfig, err)
 	}
-	for len(*w) > 0 {
-		group := (*w)[len(*w)-1]
-		var result sorted
-		if len(group) > 0 {
-			result = sortOut(group, c.sink.Send(ctx, group))
+	probed := false
+	for len(w.events) > 0 {
+		left, err := c.attempt(ctx, w)
+		switch {
+		case err == nil:
+			w.window = min(2*w.window, len(w.events))
+			continue
+		case !mayBlameEvents(err):
+			return err
 		}
-		if delivered := len(group) - len(result.again) - len(result.refused); delivered > 0 {
-			c.mended()
-			c.d.update(func() { c.delivered += uint64(delivered) })
-		}
-		if len(group) == 1 && result.refusal != nil {
-			if err := c.deadLetter(group[0], result.refusal); err != nil {
+		if !probed || w.window == 1 {
+			if err := c.probe(ctx); err != nil {
+				// While the sink refuses everything, one event is enough to try it with.
+				w.window = 1
 				return err
 			}
-			c.mended()
-			result.refused = nil
+			probed = true
 		}
-		half := len(result.refused) / 2
-		*w = append((*w)[:len(*w)-1], result.refused[half:], result.refused[:half], result.again)
-		*w = slices.DeleteFunc(*w, func(group []sinks.Event) bool { return len(group) == 0 })
-		if result.fault != nil {
-			return result.fault
+		if w.window > 1 {
+			w.window = max(left/2, 1)
+		} else if err := c.tryAlone(ctx, w); err != nil {
+			return err
 		}
 	}
 	return nil
 }
 
-// sorted is the events that a Send left unacknowledged, and an error for each lot.
-type sorted struct {
-	again, refused []sinks.Event
-	fault, refusal error
-}
-
-func sortOut(events []sinks.Event, err error) (s sorted) {
-	if err == nil {
-		return s
-	}
+// attempt sends one window, and takes what is acknowledged out of the work. It counts the rest, and returns the first one's error.
+func (c *courier) attempt(ctx context.Context, w *work) (left int, first error) {
+	group := w.events[:min(w.window, len(w.events))]
+	err := c.sink.Send(ctx, group)
 	outcomes, _ := errors.AsType[sinks.Outcomes](err)
-	for i, e := range events {
+	for i, e := range slices.Backward(group) {
 		if outcomes != nil {
 			err = outcomes[i]
 		}
-		if errors.Is(err, sinks.ErrRefused) {
-			s.refused, s.refusal = append(s.refused, e), err
-		} else if err != nil {
-			s.again, s.fault = append(s.again, e), cmp.Or(s.fault, err)
+		if err != nil {
+			left++
+			group[len(group)-left] = e
+			first = err
 		}
 	}
-	return s
+	delivered := len(group) - left
+	w.events = w.events[delivered:]
+	if delivered > 0 {
+		c.mended()
+		c.d.update(func() { c.delivered += uint64(delivered) })
+	}
+	return left, first
+}
+
+// tryAlone follows a probe that was taken. It blames the first event only if that is refused between two such probes.
+func (c *courier) tryAlone(ctx context.Context, w *work) error {
+	// The second try reaches the other one of two gateways that take turns.
+	const tries = 2
+	var refusal error
+	for range tries {
+		_, refusal = c.attempt(ctx, w)
+		if !mayBlameEvents(refusal) {
+			return refusal
+		}
+	}
+	if err := c.probe(ctx); err != nil {
+		return err
+	}
+	report, err := c.deadLetter(w.events[0], refusal)
+	if err != nil {
+		return err
+	}
+	c.mended()
+	if report == nil {
+		w.events = w.events[1:]
+	} else {
+		// The page leaves the spool only once the report of its loss has arrived.
+		w.events[0] = report
+	}
+	return nil
+}
+
+// probe sends an event that holds nothing from the wire, and so that no sink has a reason of its own to refuse.
+func (c *courier) probe(ctx context.Context) error {
+	e := emitter.Event{
+		Type: emitter.Probe, ID: uuid.NewString(), Timestamp: time.Now(), Sensor: c.d.opts.Sensor, Instance: c.d.opts.Instance,
+		Environment: c.environment,
+	}
+	err := c.sink.Send(ctx, []sinks.Event{e.AppendFlat(nil)})
+	if outcomes, ok := errors.AsType[sinks.Outcomes](err); ok {
+		err = outcomes[0]
+	}
+	if errors.Is(err, sinks.ErrRefused) {
+		return fmt.Errorf("%w: it takes no event at all, so check the sink and any gateway before it: %s", sinks.ErrConfig, err.Error())
+	}
+	return err
 }

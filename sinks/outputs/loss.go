@@ -1,6 +1,7 @@
 package outputs
 
 import (
+	"maps"
 	"time"
 
 	"github.com/google/uuid"
@@ -13,9 +14,12 @@ import (
 // A reason's first loss is reported with the next batch, and its later ones summed over lossEvery.
 const lossEvery = time.Minute
 
+// maxNamedLosses bounds the servers whose lost pages are summed apart.
+const maxNamedLosses = 10_000
+
 type lossKind struct {
-	reason   string
-	findings bool
+	reason, server string
+	findings       bool
 }
 
 // losses sums discards until they are reported. Delivery's lock guards the maps.
@@ -39,8 +43,14 @@ func (d *Delivery) lost(loss spool.Loss) { d.update(func() { d.count(loss) }) }
 
 // count is called with the lock held.
 func (d *Delivery) count(loss spool.Loss) {
-	kind := lossKind{loss.Reason, loss.Findings}
 	d.losses.totals[loss.Reason] += uint64(max(loss.Count, 1))
+	if loss.Foreign {
+		return
+	}
+	if len(d.losses.reportedAt)+len(d.losses.unreported) >= maxNamedLosses {
+		loss.Server = ""
+	}
+	kind := lossKind{loss.Reason, loss.Server, loss.Findings}
 	earlier, due := d.losses.unreported[kind]
 	loss.Count += earlier.Count
 	d.losses.unreported[kind] = loss
@@ -63,18 +73,31 @@ func (d *Delivery) reportLosses() {
 
 // report makes a loss event, for which there is always room.
 func (d *Delivery) report(kind lossKind) {
-	loss := d.losses.unreported[kind]
+	loss, due := d.losses.unreported[kind]
+	if !due {
+		return
+	}
 	delete(d.losses.unreported, kind)
+	maps.DeleteFunc(d.losses.reportedAt, func(_ lossKind, at time.Time) bool { return time.Since(at) > lossEvery })
 	d.losses.reportedAt[kind] = time.Now()
-	e := emitter.Event{
-		Type: emitter.Loss, Timestamp: time.Now(), Sensor: d.opts.Sensor, Instance: d.opts.Instance,
+	e := d.opts.lossEvent(loss)
+	d.losses.log(d.opts.Log).Str("reason", loss.Reason).Int("events", loss.Count).Msg(e.Message)
+	d.keep(e, spool.RankOf(e))
+}
+
+func (opts *Options) lossEvent(loss spool.Loss) *emitter.Event {
+	e := &emitter.Event{
+		Type: emitter.Loss, Timestamp: time.Now(), Sensor: opts.Sensor, Instance: opts.Instance, Server: loss.Server,
 		Reason: loss.Reason, Count: loss.Count, Route: "coverage", Message: "Events were lost",
 	}
 	if loss.Findings {
-		e.Route, e.Message = "page", "Findings were lost"
+		e.Route = "page"
+		e.Message = "Findings were lost"
+	}
+	if loss.Server != "" {
+		e.Message = "A page for this server was lost"
 	}
 	e.Message += ": " + loss.Detail
 	e.ID = uuid.NewSHA1(uuid.NameSpaceOID, e.AppendFlat(nil)).String()
-	d.losses.log(d.opts.Log).Str("reason", loss.Reason).Int("events", loss.Count).Msg(e.Message)
-	d.keep(&e, spool.Page)
+	return e
 }

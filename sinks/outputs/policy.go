@@ -17,8 +17,10 @@ type Policy struct {
 	FailOnRefusal bool
 	// KeepSpooled leaves new events in memory while the spool is full, instead of discarding old ones.
 	KeepSpooled bool
-	// KeepOrder stops Close from sending findings ahead of older events.
+	// KeepOrder stops pages from overtaking older events on their way to a file.
 	KeepOrder bool
+	// YieldToSender leaves a backlog to a running SendBacklog, for a process that may end in the middle of a request.
+	YieldToSender bool
 	// KeepOneFile rotates the output file only if --output-max-size is given.
 	KeepOneFile bool
 }

@@ -14,6 +14,8 @@ type Stats struct {
 	// SpoolDepth is the number of events that the sink furthest behind waits for.
 	SpoolDepth uint64
 	SpoolBytes uint64
+	// Stranded is the number of events in the spool for sinks that no running process has.
+	Stranded uint64
 	// SpoolError is empty while the spool works.
 	SpoolError string
 	Sinks      []SinkStats
@@ -33,14 +35,13 @@ type SinkStats struct {
 func (d *Delivery) Stats() Stats {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	stats := Stats{Discards: maps.Clone(d.losses.totals), SpoolError: text(d.stored.err)}
+	stats := Stats{Discards: maps.Clone(d.losses.totals), SpoolError: text(d.stored.err), Stranded: d.stored.stranded}
+	if d.spool != nil {
+		stats.SpoolBytes = uint64(d.spool.Status().Bytes)
+	}
 	for _, c := range d.couriers {
-		pending := d.owed(c.bit) + c.abandoned
-		if d.spool != nil {
-			status := d.spool.Status()
-			pending, stats.SpoolBytes = pending+status.Queues[c.queue].Pending, uint64(status.Bytes)
-		}
-		if c.environment == "" {
+		pending := c.pending() + c.abandoned
+		if c.isMain() {
 			stats.Sinks = append(stats.Sinks, SinkStats{Name: c.name, Target: c.target})
 		}
 		s := &stats.Sinks[len(stats.Sinks)-1]
@@ -94,7 +95,7 @@ func (d *Delivery) Err() error {
 	defer d.mu.Unlock()
 	for _, c := range d.couriers {
 		// An environment that has had no event is no reason to go on.
-		inUse := c.environment == "" || c.delivered > 0
+		inUse := c.isMain() || c.express != nil && c.delivered > 0
 		if (inUse && !c.gaveUp) || !d.fromMemory() {
 			return nil
 		}
@@ -108,21 +109,27 @@ var errOutOfTime = errors.New("there was no time left to send them")
 func (d *Delivery) remainder() error {
 	var problems []error
 	for _, c := range d.couriers {
+		express := c.express
+		if express == nil {
+			continue
+		}
 		report := func(events uint64, fate string, why error) {
 			if events > 0 {
 				problems = append(problems, fmt.Errorf("%s %s: %d %s %s: %w", c.name, c.target, events, english.PluralWord(int(events), "event", ""), fate, why))
 			}
 		}
-		why := cmp.Or(c.lastError, errOutOfTime)
-		report(d.spooled(c), "not delivered, kept in "+d.opts.StateDir+" for the next run", why)
+		why := cmp.Or(c.lastError, express.lastError, errOutOfTime)
+		report(d.spooled(c)+d.spooled(express), "not delivered, kept in "+d.opts.StateDir+" for the next run", why)
 		if d.stored.err != nil {
 			why = fmt.Errorf("%w; %w", why, d.stored.err)
 		}
-		report(d.owed(c.bit)+c.abandoned, "not delivered and not kept", why)
+		report(d.owed(c.bit.plus(express.bit))+c.abandoned+express.abandoned, "not delivered and not kept", why)
+		refused := c.refused + express.refused
+		why = cmp.Or(c.lastRefusal, express.lastRefusal)
 		if path := c.deadLetterPath(); path == "" {
-			report(c.refused, "set aside and not kept", c.lastRefusal)
+			report(refused, "set aside and not kept", why)
 		} else if d.opts.Policy.FailOnRefusal {
-			report(c.refused, "set aside in "+path, c.lastRefusal)
+			report(refused, "set aside in "+path, why)
 		}
 	}
 	return errors.Join(problems...)

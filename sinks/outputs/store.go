@@ -22,6 +22,8 @@ const (
 type storage struct {
 	err    error
 	tidied bool
+	// stranded counts the events for sinks that no running process has.
+	stranded uint64
 	// writes counts those that succeeded.
 	writes uint64
 	// goal is the id up to which Close drains, so that it need not keep up with other processes.
@@ -53,11 +55,12 @@ func (d *Delivery) store(ctx context.Context) {
 }
 
 func (d *Delivery) tidy() {
-	adopted, err := d.spool.Tidy()
-	if adopted > 0 {
-		d.opts.Log.Warn().Uint64("events", adopted).Msg("events kept for a sink's earlier address go to its new one")
-	}
+	stranded, err := d.spool.Tidy()
 	d.update(func() {
+		if uint64(stranded) > d.stored.stranded {
+			d.opts.Log.Warn().Int("events", stranded).Msg("events wait for a sink that no running process has; see mcptap spool list")
+		}
+		d.stored.stranded = uint64(stranded)
 		d.stored.tidied, d.stored.goal = true, max(d.stored.goal, d.spool.Status().Last)
 		// While batches wait, it takes a write to show that the spool has mended.
 		if err != nil || len(d.sealed) == 0 {
@@ -101,6 +104,8 @@ func (d *Delivery) write() (wrote bool, err error) {
 	d.update(func() {
 		if err == nil {
 			d.stored.wrote(mark{claims[0].before, last}, d.head())
+			// Notices of what was evicted come after the batches.
+			d.stored.goal = d.spool.Status().Last
 		}
 		for _, c := range claims {
 			d.release(c.batch, c.sinks, err == nil)
@@ -134,17 +139,18 @@ func (d *Delivery) appendEvicting(entries []spool.Entry, stuck bool) (last int64
 func (d *Delivery) claimForSpool() (claims []claim, entries []spool.Entry, stuck bool) {
 	size := 0
 	for _, b := range d.sealed {
-		free := b.owed &^ b.busy
-		if free == 0 {
+		free := b.owed.minus(b.busy)
+		if free.empty() {
 			continue
 		}
-		entry := spool.Entry{Batch: b.Batch}
+		entry := spool.Entry{Batch: b.Batch, Queues: b.foreign}
 		for _, c := range d.couriers {
-			if free&c.bit != 0 {
-				entry.Queues, stuck = append(entry.Queues, c.queue), stuck || c.lastError != nil
+			if free.has(c.bit) {
+				entry.Queues = append(entry.Queues, c.queue)
 			}
+			stuck = stuck || c.lastError != nil
 		}
-		b.busy |= free
+		b.busy = b.busy.plus(free)
 		claims, entries = append(claims, claim{b, free}), append(entries, entry)
 		// After a failure there may be room for little.
 		if size += b.Size(); size >= writeBytes || d.stored.err != nil {
@@ -155,7 +161,7 @@ func (d *Delivery) claimForSpool() (claims []claim, entries []spool.Entry, stuck
 }
 
 func (s *storage) wrote(m mark, head int64) {
-	s.writes, s.goal = s.writes+1, m.last
+	s.writes++
 	s.marks = slices.DeleteFunc(s.marks, func(m mark) bool { return m.last < head })
 	if n := len(s.marks); n == maxMarks {
 		s.marks[n-1] = mark{min(s.marks[n-1].before, m.before), m.last}
@@ -181,8 +187,8 @@ func (d *Delivery) passing() int64 {
 	status := d.spool.Status()
 	oldest := status.Last + 1
 	for _, c := range d.couriers {
-		if c.lastError == nil {
-			oldest = min(oldest, status.Queues[c.queue].Head)
+		if c.express != nil && c.lastError == nil && c.express.lastError == nil {
+			oldest = min(oldest, status.Queues[c.queue].Head, status.Queues[c.express.queue].Head)
 		}
 	}
 	return oldest

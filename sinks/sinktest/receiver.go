@@ -23,15 +23,16 @@ import (
 // Fault is a way for a receiver to misbehave.
 type Fault string
 
-// The faults. Partly keeps half of a request, and Cut keeps it all but breaks off the reply.
+// The faults. Partly keeps half of a request, Cut keeps it all but breaks off the reply, and RefusesAll blames the events.
 const (
-	None   Fault = ""
-	Busy   Fault = "busy"
-	Reset  Fault = "reset"
-	Slow   Fault = "slow"
-	Cut    Fault = "cut"
-	Partly Fault = "partly"
-	Denied Fault = "denied"
+	None       Fault = ""
+	Busy       Fault = "busy"
+	Reset      Fault = "reset"
+	Slow       Fault = "slow"
+	Cut        Fault = "cut"
+	Partly     Fault = "partly"
+	Denied     Fault = "denied"
+	RefusesAll Fault = "refuses_all"
 )
 
 const (
@@ -39,6 +40,8 @@ const (
 	Token = "0f3c7a52-correct-token"
 	// Poison is the tool name of an event that a Receiver refuses.
 	Poison = "poison"
+	// Forbidden is text for which a firewall before the Receiver turns a request away.
+	Forbidden = "etc/passwd"
 )
 
 // Received is an event, with where it was addressed and when it came.
@@ -105,13 +108,21 @@ func (r *Receiver) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 	case fault == Denied || credential != Token:
 		http.Error(w, fmt.Sprintf(`{"text":"Invalid token %s","code":4}`, credential), http.StatusForbidden)
 		return
+	case bytes.Contains(body, []byte(Forbidden)):
+		http.Error(w, "<html>Request blocked</html>", http.StatusForbidden)
+		return
+	case fault == RefusesAll:
+		http.Error(w, "<html>Request Entity Too Large</html>", http.StatusRequestEntityTooLarge)
+		return
 	case fault == Busy:
 		http.Error(w, `{"text":"Server is busy","code":9}`, http.StatusServiceUnavailable)
 		return
 	case fault == Reset:
 		panic(http.ErrAbortHandler)
 	case fault == Slow:
+		r.mu.Unlock()
 		time.Sleep(200 * time.Millisecond)
+		r.mu.Lock()
 	}
 	lines := bytes.Split(bytes.TrimSpace(body), []byte{'\n'})
 	status, reply := http.StatusNotFound, ""

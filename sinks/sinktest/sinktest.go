@@ -41,10 +41,18 @@ func Event(n int) *emitter.Event {
 	}
 }
 
-// Finding returns Event(n) as one that pages.
+// Finding returns Event(n) as the listing of a change that pages.
 func Finding(n int) *emitter.Event {
 	e := Event(n)
 	e.Verdict, e.Route = "silent_drift", "page"
+	return e
+}
+
+// Page returns a drift event that pages for a server, whose id is n.
+func Page(n int, server string) *emitter.Event {
+	e := Finding(n)
+	e.Type = emitter.Drift
+	e.Server = server
 	return e
 }
 

@@ -13,20 +13,24 @@ import (
 // Rank orders events by how long a full spool keeps them. The numbers are stored.
 type Rank uint8
 
-// The ranks. All above Routine are findings.
+// The ranks. All above Routine are findings, and from Change on each event has a row of its own.
 const (
 	Routine Rank = iota
 	Finding
+	// Change is a drift or a loss that does not page. In format 1 it is any findings with such an event or a page among them.
+	Change
 	Page
 )
 
-// RankOf ranks a drift or a loss with the pages, so that a flood of lesser findings cannot push it out.
+// RankOf gives all of a server's listings that are findings one rank, so that none outlasts an earlier one.
 func RankOf(e *emitter.Event) Rank {
 	switch {
 	case e.Routine():
 		return Routine
-	case e.Route == "page", e.Type == emitter.Drift, e.Type == emitter.Loss:
+	case e.Type.IsPage(e.Route):
 		return Page
+	case e.Type == emitter.Drift, e.Type == emitter.Loss:
+		return Change
 	}
 	return Finding
 }
@@ -67,7 +71,7 @@ func (b *Batch) AppendEvents(events []sinks.Event) []sinks.Event {
 	return events
 }
 
-// row is half of a stored batch: its findings under an even id, or its routine events under the next.
+// row is half of a run of events: its findings under an even id, or its routine events under the next.
 // The findings have an empty line in the place of each routine event, which restores the order.
 type row struct {
 	id     int64
@@ -75,30 +79,67 @@ type row struct {
 	events int
 	size   int
 	data   []byte
+	// From the rank Change on, place counts the server's rows of that rank that were there before this one.
+	server string
+	place  int
 }
 
+// compress makes the rows, with ids from zero.
 func (b *Batch) compress(encoder *zstd.Encoder) {
 	if b.rows != nil {
 		return
 	}
-	findings, routine := row{rank: slices.Max(b.ranks)}, row{id: 1, events: b.Len(), data: b.lines}
-	if findings.rank > Routine {
-		routine.events, routine.data = 0, nil
-		for i, e := range b.AppendEvents(nil) {
-			if b.ranks[i] == Routine {
-				routine.events, routine.data = routine.events+1, append(append(routine.data, e...), '\n')
-			} else {
-				findings.events, findings.data = findings.events+1, append(findings.data, e...)
+	events := b.AppendEvents(nil)
+	var id int64
+	for from := 0; from < len(events); id += 2 {
+		to := from + b.runLength(from)
+		for _, r := range b.halves(events, from, to) {
+			if r.events > 0 {
+				r.id += id
+				r.size = len(r.data)
+				r.data = encoder.EncodeAll(r.data, nil)
+				b.rows = append(b.rows, r)
 			}
+		}
+		from = to
+	}
+}
+
+func (b *Batch) runLength(from int) int {
+	alone := slices.IndexFunc(b.ranks[from:], func(rank Rank) bool { return rank >= Change })
+	if alone < 0 {
+		return b.Len() - from
+	}
+	return max(alone, 1)
+}
+
+func (b *Batch) halves(events []sinks.Event, from, to int) [2]row {
+	findings := row{rank: slices.Max(b.ranks[from:to])}
+	routine := row{id: 1}
+	if findings.rank == Routine {
+		start := b.ends[from] - len(events[from]) - 1
+		routine.events = to - from
+		routine.data = b.lines[start:b.ends[to-1]]
+		return [2]row{findings, routine}
+	}
+	if findings.rank >= Change {
+		findings.server = string(events[from].Server())
+	}
+	for i := from; i < to; i++ {
+		if b.ranks[i] == Routine {
+			routine.add(events[i])
 			findings.data = append(findings.data, '\n')
+		} else {
+			findings.add(events[i])
 		}
 	}
-	for _, r := range []row{findings, routine} {
-		if r.events > 0 {
-			r.size, r.data = len(r.data), encoder.EncodeAll(r.data, nil)
-			b.rows = append(b.rows, r)
-		}
-	}
+	return [2]row{findings, routine}
+}
+
+func (r *row) add(e sinks.Event) {
+	r.events++
+	r.data = append(r.data, e...)
+	r.data = append(r.data, '\n')
 }
 
 // merge appends the events of a batch's two halves, either of which may be missing, in their first order.

@@ -17,14 +17,14 @@ import (
 )
 
 const (
-	format = 1
+	format = 2
 	// lockWait bounds the wait for another process.
 	lockWait = 5 * time.Second
 
 	journalReserve = 256 << 10
 )
 
-// schema gives each queue a row for each batch that its sink is owed, and deletes a batch with its last such row.
+// schema is that of format 1. It gives each queue a row for each batch that its sink is owed, and deletes a batch with its last such row.
 // Ids start from the clock, so that they still rise after a damaged file is replaced.
 const schema = `
 CREATE TABLE counter (last INTEGER NOT NULL);
@@ -42,6 +42,15 @@ CREATE TRIGGER settled AFTER DELETE ON owed BEGIN
 	UPDATE queues SET pending = pending - old.events WHERE name = old.queue;
 	DELETE FROM batches WHERE id = old.batch AND NOT EXISTS (SELECT 1 FROM owed WHERE batch = old.batch);
 END;`
+
+// toFormat2 lets a full spool find the server that has most rows, and a person the sink that a queue is for.
+const toFormat2 = `
+ALTER TABLE batches ADD server TEXT NOT NULL DEFAULT '';
+ALTER TABLE batches ADD place INTEGER NOT NULL DEFAULT 0;
+CREATE INDEX by_server ON batches (server, rank, place) WHERE rank >= 2;
+CREATE INDEX by_place ON batches (place DESC, rank, id) WHERE rank >= 2;
+CREATE TABLE labels (queue TEXT PRIMARY KEY, label TEXT NOT NULL) WITHOUT ROWID;
+PRAGMA user_version = 2;`
 
 func (s *Spool) path(name string) string { return filepath.Join(s.cfg.Dir, name) }
 func (s *Spool) file() string            { return s.path("spool.db") }
@@ -180,12 +189,18 @@ func (s *Spool) open() (err error) {
 	case version > format:
 		return fmt.Errorf("%w: it has format %d, and this one reads %d; upgrade, or use another --state", ErrNewer, version, format)
 	case version == 0:
-		return s.commit(false, func(tx *sql.Tx) error {
-			_, err := tx.Exec(fmt.Sprintf("%s PRAGMA user_version = %d", schema, format))
-			return err
-		})
+		return s.layOut(schema + toFormat2)
+	case version == 1:
+		return s.layOut(toFormat2)
 	}
 	return nil
+}
+
+func (s *Spool) layOut(statements string) error {
+	return s.commit(false, func(tx *sql.Tx) error {
+		_, err := tx.Exec(statements)
+		return err
+	})
 }
 
 // reserveJournal takes the space that acknowledgements need, so that they can empty a spool that has filled its disk.
@@ -235,7 +250,8 @@ func readRow(q querier, id int64) (row, error) {
 }
 
 func insert(tx *sql.Tx, r row, queues []string) error {
-	if _, err := tx.Exec("INSERT INTO batches VALUES (?, ?, ?, ?, ?)", r.id, r.rank, r.events, r.size, r.data); err != nil {
+	_, err := tx.Exec("INSERT INTO batches VALUES (?, ?, ?, ?, ?, ?, ?)", r.id, r.rank, r.events, r.size, r.data, r.server, r.place)
+	if err != nil {
 		return err
 	}
 	for _, queue := range queues {
@@ -244,4 +260,14 @@ func insert(tx *sql.Tx, r row, queues []string) error {
 		}
 	}
 	return nil
+}
+
+// values returns the one column of each row.
+func values[T any](q querier, query string, args ...any) (all []T, err error) {
+	var value T
+	err = each(q, query, args, []any{&value}, func() bool {
+		all = append(all, value)
+		return true
+	})
+	return all, err
 }

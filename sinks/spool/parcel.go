@@ -87,13 +87,13 @@ func (s *Spool) mayProceed(queue string, locked bool) bool {
 // Release lets other processes send.
 func (l *Lease) Release() { l.lock.Close() }
 
-// Read returns the oldest events, in the order appended. In a hurry, if they are not all of them, findings go first.
+// Read returns the oldest events, in the order appended.
 // It returns previous itself while that is still at the front, so that the caller can go on where it stopped.
-func (l *Lease) Read(previous *Parcel, hurry bool) (*Parcel, error) {
+func (l *Lease) Read(previous *Parcel) (*Parcel, error) {
 	var p *Parcel
 	var rows []row
 	err := l.spool.transact(true, func(tx *sql.Tx) error {
-		ids, err := l.choose(tx, hurry)
+		ids, err := l.front(tx)
 		if err != nil {
 			return err
 		}
@@ -133,29 +133,21 @@ func (s *Spool) decompress(r row) []byte {
 	return lines
 }
 
-func (l *Lease) choose(tx *sql.Tx, hurry bool) ([]int64, error) {
-	ids, more, err := l.front(tx, false)
-	if err != nil || !hurry || !more {
-		return ids, err
-	}
-	if findings, _, err := l.front(tx, true); err != nil || len(findings) > 0 {
-		return findings, err
-	}
-	return ids, nil
-}
-
-// front never parts the two halves of a batch.
-func (l *Lease) front(tx *sql.Tx, findingsOnly bool) (ids []int64, more bool, err error) {
+// front never parts the two halves of a run.
+func (l *Lease) front(tx *sql.Tx) (ids []int64, err error) {
+	const query = "SELECT batch, ifnull(size, 0) FROM owed LEFT JOIN batches ON id = batch WHERE queue = ? ORDER BY batch"
 	var id int64
 	var size, total int
-	err = each(tx, `SELECT batch, ifnull(size, 0) FROM owed LEFT JOIN batches ON id = batch
-		WHERE queue = ? AND NOT (? AND batch & 1) ORDER BY batch`, []any{l.queue, findingsOnly}, []any{&id, &size}, func() bool {
-		if more = (total >= ParcelBytes || len(ids) >= parcelRows) && id/2 != ids[len(ids)-1]/2; !more {
-			ids, total = append(ids, id), total+size
+	err = each(tx, query, []any{l.queue}, []any{&id, &size}, func() bool {
+		full := total >= ParcelBytes || len(ids) >= parcelRows
+		if full && id/2 != ids[len(ids)-1]/2 {
+			return false
 		}
-		return !more
+		ids = append(ids, id)
+		total += size
+		return true
 	})
-	return ids, more, err
+	return ids, err
 }
 
 // Acknowledge takes the parcel off the queue.

@@ -2,21 +2,17 @@
 package spool
 
 import (
-	"crypto/sha256"
 	"database/sql"
 	"errors"
-	"fmt"
 	"io/fs"
-	"math"
 	"sync"
 	"sync/atomic"
 
 	"github.com/gofrs/flock"
 	"github.com/klauspost/compress/zstd"
-)
 
-// passingBytes is how far a working sink's events may take the spool past its limit.
-const passingBytes = 1 << 20
+	"mcptap/emitter"
+)
 
 var (
 	// ErrFull is Append's refusal to go further past the limit.
@@ -33,8 +29,11 @@ type Config struct {
 	Limit int
 	// Queues are those of this process's sinks, from QueueName.
 	Queues []string
-	// OnLoss hears of every event that leaves unacknowledged. It must not call the spool.
+	// Labels gives the place of each Destination among those, with no secret in it.
+	Labels map[string]string
+	// OnLoss hears of every event that leaves unacknowledged, and Report makes the event that says so. Neither may call the spool.
 	OnLoss func(Loss)
+	Report func(Loss) *emitter.Event
 }
 
 // Loss is a number of events given up, which is zero if unknown.
@@ -43,6 +42,10 @@ type Loss struct {
 	Count    int
 	Findings bool
 	Detail   string
+	// Server is set for a loss of that server's pages.
+	Server string
+	// Foreign says that only other processes' sinks were owed the events. The spool tells those itself.
+	Foreign bool
 }
 
 // Status is the spool as of this process's latest use of it.
@@ -72,15 +75,6 @@ type Spool struct {
 	inUse  []*flock.Flock
 	stalls map[string]stall
 	closed bool
-}
-
-// QueueName names the queue of a kind of sink at a target, for one environment's events or, with none, for the rest.
-func QueueName(kind, environment, target string) string {
-	short := func(text string) string { return fmt.Sprintf("%.8x", sha256.Sum256([]byte(text))) }
-	if environment != "" {
-		kind += "." + short(environment)
-	}
-	return kind + "-" + short(target)
 }
 
 // New touches no file: every method opens the spool if it must, so a fault lasts no longer than its cause.
@@ -146,12 +140,8 @@ func (s *Spool) Append(entries []Entry, evict bool) (last int64, err error) {
 			return ErrFull
 		}
 		for _, e := range entries {
-			last += 2
-			for _, r := range e.Batch.rows {
-				r.id += last
-				if err := insert(tx, r, e.Queues); err != nil {
-					return err
-				}
+			if err := s.insertEntry(tx, e, &last); err != nil {
+				return err
 			}
 		}
 		_, err := tx.Exec("UPDATE counter SET last = ?", last)
@@ -160,61 +150,21 @@ func (s *Spool) Append(entries []Entry, evict bool) (last int64, err error) {
 	return last + 1, err
 }
 
-// Trim brings the spool back under its limit, giving up the oldest events of the lowest rank.
-// Batches from the id passing on are about to reach a sink that works, so the newest passingBytes of them stay and do not count.
-func (s *Spool) Trim(passing int64) error {
-	if s.Status().Bytes <= s.cfg.Limit {
-		return nil
-	}
-	below, spared := int64(math.MaxInt64), 0
-	err := s.transact(true, func(tx *sql.Tx) error {
-		var id int64
-		var size int
-		return each(tx, "SELECT id, length(data) FROM batches WHERE id >= ? ORDER BY id DESC", []any{passing}, []any{&id, &size}, func() bool {
-			below, spared = id, spared+size
-			return spared < passingBytes
-		})
-	})
-	if err != nil {
-		return err
-	}
-	_, err = s.evict(s.cfg.Limit+spared, Page, below, Loss{Reason: "spool_full", Detail: "the spool reached --spool-limit"})
-	return err
-}
-
-// Shed gives up some routine events to make room on a full disk, and reports whether there were any.
-func (s *Spool) Shed() (bool, error) {
-	const step = 64 << 10
-	return s.evict(s.Status().Bytes-step, Routine, math.MaxInt64, Loss{Reason: "disk_full", Detail: "the spool's disk is full"})
-}
-
-func (s *Spool) evict(target int, highest Rank, below int64, loss Loss) (bool, error) {
-	err := s.transact(false, func(tx *sql.Tx) error {
-		loss.Count, loss.Findings = 0, false
-		for {
-			var r row
-			err := tx.QueryRow("SELECT id, rank, events FROM batches WHERE rank <= ? AND id < ? AND ("+usedBytes+") > ? ORDER BY rank, id LIMIT 1",
-				highest, below, target).Scan(&r.id, &r.rank, &r.events)
-			if errors.Is(err, sql.ErrNoRows) {
-				return nil
-			}
-			if err == nil {
-				err = discard(tx, r.id)
-			}
-			if err != nil {
+// insertEntry moves last on to the even id of the entry's last run.
+func (s *Spool) insertEntry(tx *sql.Tx, e Entry, last *int64) error {
+	first := *last + 2
+	for _, r := range e.Batch.rows {
+		r.id += first
+		*last = r.id &^ 1
+		if r.rank >= Change {
+			const query = "SELECT max(ifnull(max(place), -1) + 1, 0) FROM batches WHERE rank >= 2 AND server = ? AND rank = ?"
+			if err := tx.QueryRow(query, r.server, r.rank).Scan(&r.place); err != nil {
 				return err
 			}
-			loss.Count, loss.Findings = loss.Count+r.events, loss.Findings || r.rank > Routine
 		}
-	})
-	if err != nil || loss.Count == 0 {
-		return false, err
+		if err := insert(tx, r, e.Queues); err != nil {
+			return err
+		}
 	}
-	s.cfg.OnLoss(loss)
-	return true, nil
-}
-
-func discard(tx *sql.Tx, id int64) error {
-	_, err := tx.Exec("DELETE FROM owed WHERE batch = ?1; DELETE FROM batches WHERE id = ?1", id)
-	return err
+	return nil
 }

@@ -43,7 +43,7 @@ func drain(t *testing.T, s *Spool) (events []sinks.Event) {
 		if must.Succeed(t, err); lease == nil {
 			return events
 		}
-		parcel, err := lease.Read(nil, false)
+		parcel, err := lease.Read(nil)
 		must.Succeed(t, err)
 		must.Succeed(t, lease.Acknowledge(parcel))
 		lease.Release()
@@ -57,7 +57,7 @@ func TestAnyMixOfRanksKeepsItsOrder(t *testing.T) {
 	for range parcelRows {
 		ranks := make([]Rank, 1+rng.IntN(6))
 		for i := range ranks {
-			ranks[i] = Rank(rng.IntN(3))
+			ranks[i] = Rank(rng.IntN(4))
 		}
 		want = append(want, store(t, s, ranks...)...)
 	}

@@ -6,43 +6,61 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/gofrs/flock"
 )
 
 const (
-	// orphanDays is how long events wait for a kind of sink that no process has any more.
+	// orphanDays is how long events wait for a sink that no process has any more. Changes and pages wait without end.
 	orphanDays = 7
 	// A file that an outage grew past shrinkFrom is rewritten once it holds less than shrinkBelow.
 	shrinkFrom, shrinkBelow = 16 << 20, 1 << 20
 )
 
-// Tidy settles the queues that no running process has, and returns space that an outage took.
-// A queue of the same kind as one of ours is that sink at its old address, and ours takes over its events.
-func (s *Spool) Tidy() (adopted uint64, err error) {
-	var others []string
-	err = s.transact(true, func(tx *sql.Tx) error {
-		var name string
-		others = nil
-		return each(tx, "SELECT name FROM queues", nil, []any{&name}, func() bool {
-			if !slices.Contains(s.cfg.Queues, name) && filepath.IsLocal(name) {
-				others = append(others, name)
-			}
-			return true
-		})
+// Tidy labels this process's queues, clears up those that no running process has, and returns space that an outage took.
+// It returns the number of events that wait in the latter.
+func (s *Spool) Tidy() (stranded int, err error) {
+	var queues, labelled []string
+	err = s.transact(true, func(tx *sql.Tx) (err error) {
+		queues, err = values[string](tx, "SELECT name FROM queues")
+		if err == nil {
+			labelled, err = values[string](tx, "SELECT queue FROM labels")
+		}
+		return err
 	})
 	if err != nil {
 		return 0, err
 	}
-	for _, name := range others {
-		n, err := s.settle(name)
-		if adopted += uint64(n); err != nil {
-			return adopted, err
+	s.label(labelled)
+	for _, name := range union(queues, labelled) {
+		if slices.Contains(s.cfg.Queues, name) || !filepath.IsLocal(name) {
+			continue
 		}
+		waiting, err := s.settle(name)
+		if err != nil {
+			return stranded, err
+		}
+		stranded += waiting
 	}
-	return adopted, s.shrink()
+	return stranded, s.shrink()
+}
+
+func union(a, b []string) []string {
+	return slices.Compact(slices.Sorted(slices.Values(slices.Concat(a, b))))
+}
+
+// label may fail, as on a full disk, since a label only helps a person to tell backlogs apart.
+func (s *Spool) label(labelled []string) {
+	for queue, label := range s.cfg.Labels {
+		if slices.Contains(labelled, queue) {
+			continue
+		}
+		_ = s.transact(false, func(tx *sql.Tx) error {
+			_, err := tx.Exec("REPLACE INTO labels VALUES (?, ?)", queue, label)
+			return err
+		})
+	}
 }
 
 func (s *Spool) shrink() error {
@@ -53,28 +71,6 @@ func (s *Spool) shrink() error {
 		return err
 	}
 	return nil
-}
-
-// roleOf is a queue's kind and environment, which outlast a change of target.
-func roleOf(queue string) string {
-	role, _, _ := strings.Cut(queue, "-")
-	return role
-}
-
-func kindOf(queue string) string {
-	kind, _, _ := strings.Cut(roleOf(queue), ".")
-	return kind
-}
-
-// heir finds our queue for the same environment, or else the one for all others, and is negative without such a sink.
-func (s *Spool) heir(queue string) int {
-	find := func(role string) int {
-		return slices.IndexFunc(s.cfg.Queues, func(ours string) bool { return roleOf(ours) == role })
-	}
-	if same := find(roleOf(queue)); same >= 0 {
-		return same
-	}
-	return find(kindOf(queue))
 }
 
 // orphaned reports whether no process has the queue, and if so clears away its lock files.
@@ -91,29 +87,22 @@ func (s *Spool) orphaned(name string) (orphan bool, err error) {
 	return orphan, err
 }
 
-func (s *Spool) settle(name string) (adopted int, err error) {
-	if orphan, err := s.orphaned(name); !orphan {
+// settle returns the number of events that still wait in a queue that no process has.
+func (s *Spool) settle(queue string) (waiting int, err error) {
+	if orphan, err := s.orphaned(queue); !orphan {
 		return 0, err
 	}
-	heir := s.heir(name)
-	loss := Loss{Reason: "sink_removed", Detail: fmt.Sprintf("no process has had a %s sink for %d days", kindOf(name), orphanDays)}
+	var loss Loss
 	err = s.transact(false, func(tx *sql.Tx) error {
-		var pending int
 		var usedAt int64
-		err := tx.QueryRow("SELECT ifnull(max(pending), 0), ifnull(max(used_at), 0) FROM queues WHERE name = ?", name).Scan(&pending, &usedAt)
+		err := tx.QueryRow("SELECT ifnull(max(pending), 0), ifnull(max(used_at), 0) FROM queues WHERE name = ?", queue).Scan(&waiting, &usedAt)
 		switch {
 		case err != nil:
-		case heir >= 0:
-			adopted = pending
-			_, err = tx.Exec("INSERT OR IGNORE INTO owed SELECT ?, batch, events FROM owed WHERE queue = ?", s.cfg.Queues[heir], name)
-		case pending > 0 && time.Since(time.Unix(usedAt, 0)) < orphanDays*24*time.Hour:
-			return nil
-		default:
-			loss.Count = pending
-			err = tx.QueryRow("SELECT EXISTS (SELECT 1 FROM owed WHERE queue = ? AND NOT batch & 1)", name).Scan(&loss.Findings)
-		}
-		if err == nil {
-			_, err = tx.Exec("DELETE FROM owed WHERE queue = ?1; DELETE FROM queues WHERE name = ?1", name)
+			return err
+		case waiting <= 0:
+			return forget(tx, queue)
+		case time.Since(time.Unix(usedAt, 0)) >= orphanDays*24*time.Hour:
+			loss, err = s.expire(tx, queue)
 		}
 		return err
 	})
@@ -123,5 +112,35 @@ func (s *Spool) settle(name string) (adopted int, err error) {
 	if loss.Count > 0 {
 		s.cfg.OnLoss(loss)
 	}
-	return adopted, nil
+	return max(waiting-loss.Count, 0), nil
+}
+
+// forget deletes a queue with all that it holds, and its sink's label with its last queue.
+func forget(tx *sql.Tx, queue string) error {
+	_, err := tx.Exec("DELETE FROM owed WHERE queue = ?1; DELETE FROM queues WHERE name = ?1", queue)
+	if err != nil {
+		return err
+	}
+	others, err := values[string](tx, "SELECT name FROM queues")
+	if err != nil || slices.ContainsFunc(others, func(other string) bool { return Destination(other) == Destination(queue) }) {
+		return err
+	}
+	_, err = tx.Exec("DELETE FROM labels WHERE queue = ?", Destination(queue))
+	return err
+}
+
+func (s *Spool) expire(tx *sql.Tx, queue string) (Loss, error) {
+	const lesser = "FROM owed WHERE queue = ? AND (SELECT rank FROM batches WHERE id = batch) < 2"
+	loss := Loss{Reason: "sink_removed", Detail: fmt.Sprintf("no process has had the sink %s for %d days; see mcptap spool list", Destination(queue), orphanDays)}
+	var count int
+	err := tx.QueryRow("SELECT ifnull(sum(events), 0), ifnull(max(NOT batch & 1), 0) "+lesser, queue).Scan(&count, &loss.Findings)
+	if err != nil || count == 0 {
+		return loss, err
+	}
+	if _, err := tx.Exec("DELETE "+lesser, queue); err != nil {
+		return loss, err
+	}
+	err = s.notify(tx, queue, loss)
+	loss.Count = count
+	return loss, err
 }

@@ -39,7 +39,8 @@ func TestMain(m *testing.M) {
 func TestInline(t *testing.T) {
 	binary := services.Binary(t)
 	for name, test := range map[string]func(*testing.T, string){
-		"clients": testClients, "enforcement": testEnforcement, "conformance": testConformance,
+		"slow sink": testSlowSink,
+		"clients":   testClients, "enforcement": testEnforcement, "conformance": testConformance,
 		"process": testProcess, "faults": testFaults, "shared state": testSharedState, "npm": testNPM,
 		"bad settings": testBadSettings, "locked store": testLockedStore, "forty at once": testFortyAtOnce,
 	} {

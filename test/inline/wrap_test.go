@@ -10,6 +10,8 @@ import (
 	"io"
 	"maps"
 	"math/rand/v2"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -18,6 +20,8 @@ import (
 	"sync"
 	"syscall"
 	"testing"
+
+	"github.com/gofrs/flock"
 
 	"mcptap/baseline/journal/store"
 	"mcptap/emitter"
@@ -302,4 +306,35 @@ func testNPM(t *testing.T, binary string) {
 			t.Errorf("%s: %+v", server, got)
 		}
 	}
+}
+
+func testSlowSink(t *testing.T, binary string) {
+	p := newTap(t, binary)
+	receiver := sinktest.NewReceiver(t)
+	answer := make(chan struct{})
+	gate := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		body := must.Get(io.ReadAll(r.Body))
+		select {
+		case <-answer:
+			r.Body = io.NopCloser(bytes.NewReader(body))
+			receiver.ServeHTTP(w, r)
+		case <-r.Context().Done():
+		}
+	}))
+	defer gate.Close()
+	t.Setenv("MCPTAP_HEC_TOKEN", sinktest.Token)
+	for _, description := range []string{"Adds", "Sums"} {
+		p.shell("printf %s '"+listing(description)+"'", "", "--hec-url", gate.URL)
+	}
+	close(answer)
+	sinktest.Eventually(t, "the page and both listings arrive with no wrapper running", func() bool {
+		count := map[string]int{}
+		for _, e := range receiver.Events() {
+			count[string(e.Type)+" "+e.Route]++
+		}
+		return count["drift page"] > 0 && count["toolslist review"] > 0 && count["toolslist page"] > 0
+	})
+	lock := flock.New(must.Get(filepath.Glob(filepath.Join(p.state, "spool", "sender-*.lock")))[0])
+	defer lock.Close()
+	sinktest.Eventually(t, "the sender ends", func() bool { return must.Get(lock.TryLock()) })
 }

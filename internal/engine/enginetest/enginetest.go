@@ -14,7 +14,9 @@ import (
 
 // Output hands each event to a function, and counts it as durable at once unless it is stalled.
 type Output struct {
-	Take    func(*emitter.Event)
+	Take func(*emitter.Event)
+	// TakeFor is for the events of other processes' sinks.
+	TakeFor func(queues []string, e *emitter.Event)
 	Stalled bool
 
 	appended, durable atomic.Uint64
@@ -23,6 +25,16 @@ type Output struct {
 // Append implements engine.Output.
 func (o *Output) Append(e *emitter.Event) {
 	o.Take(e)
+	o.count()
+}
+
+// AppendFor implements engine.Output.
+func (o *Output) AppendFor(queues []string, e *emitter.Event) {
+	o.TakeFor(queues, e)
+	o.count()
+}
+
+func (o *Output) count() {
 	if appended := o.appended.Add(1); !o.Stalled {
 		o.durable.Store(appended)
 	}

@@ -1,0 +1,11 @@
+package detach
+
+import (
+	"syscall"
+
+	"golang.org/x/sys/windows"
+)
+
+func apart() *syscall.SysProcAttr {
+	return &syscall.SysProcAttr{CreationFlags: windows.DETACHED_PROCESS | windows.CREATE_NEW_PROCESS_GROUP}
+}
