@@ -5,6 +5,8 @@ import (
 	"crypto/sha256"
 	"strconv"
 	"strings"
+
+	"mcptap/internal/servername"
 )
 
 // Recipe is the version of the canonical form and of the hashes over it.
@@ -45,6 +47,10 @@ func Pins(pin, text string) bool { return hash([]byte(text)) == pin }
 
 // Key returns the tool_key of a server's tool, prompt or instructions.
 func Key(server string, kind Kind, name string) string {
+	// Records hold a long name only as it was cut, and must give its key once their server is renamed.
+	if servername.HasMark(server) {
+		name = Cap(name, MaxName)
+	}
 	return Digest(server, string(kind), name)
 }
 

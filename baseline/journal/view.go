@@ -2,9 +2,11 @@ package journal
 
 import (
 	"hash/maphash"
+	"slices"
 	"strconv"
 
 	"mcptap/baseline"
+	"mcptap/internal/servername"
 )
 
 // View is what is known of a source at one moment, and never changes. The zero value is a source that is still loading.
@@ -15,7 +17,9 @@ type View struct {
 	Fault error
 
 	servers map[string]*part
-	texts   map[string]string
+	// withKeys holds the names that have a key in them, by their hidden names.
+	withKeys map[string]string
+	texts    map[string]string
 }
 
 // part is one server's records, with a sum over them that does not depend on their order.
@@ -24,12 +28,24 @@ type part struct {
 	sum uint64
 }
 
-// Of returns a server's records.
-func (v *View) Of(server string) baseline.Records {
+// Of returns a server's records, with those of its twin as baseline.CurrentName describes.
+func (v *View) Of(server string) (records baseline.Records) {
 	if p := v.servers[server]; p != nil {
-		return p.Records
+		records = p.Records
 	}
-	return baseline.Records{}
+	twin := v.withKeys[server]
+	if servername.HoldsKey(server) {
+		twin = baseline.HiddenName(server)
+	}
+	if v.servers[twin] == nil {
+		return records
+	}
+	moved := v.servers[twin].Under(twin, server)
+	return baseline.Records{
+		Sightings:   slices.Concat(records.Sightings, moved.Sightings),
+		Decisions:   slices.Concat(records.Decisions, moved.Decisions),
+		Comparisons: slices.Concat(records.Comparisons, moved.Comparisons),
+	}
 }
 
 // Text returns the canonical definition with a pin, or nothing.
@@ -62,7 +78,7 @@ func (v *View) Differing(earlier *View) (servers []string) {
 }
 
 func viewOf(records *baseline.Records, seed maphash.Seed) View {
-	view := View{Loaded: true, servers: map[string]*part{}, texts: records.Texts}
+	view := View{Loaded: true, servers: map[string]*part{}, withKeys: map[string]string{}, texts: records.Texts}
 	for server, held := range records.ByServer() {
 		p := &part{Records: held}
 		for i := range held.Sightings {
@@ -77,6 +93,9 @@ func viewOf(records *baseline.Records, seed maphash.Seed) View {
 			p.sum += maphash.Comparable(seed, [3]string{c.Key(), c.ReferencePin, baseline.Digest(c.NewCues...)})
 		}
 		view.servers[server] = p
+		if servername.HoldsKey(server) {
+			view.withKeys[baseline.HiddenName(server)] = server
+		}
 	}
 	return view
 }

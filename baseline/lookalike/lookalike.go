@@ -7,7 +7,8 @@ import (
 	"cmp"
 	"hash/maphash"
 	"slices"
-	"strings"
+
+	"mcptap/internal/servername"
 )
 
 // Traits are what a server can be recognised by.
@@ -115,28 +116,18 @@ func (s *server) closerThan(other *server) bool {
 type hashedTraits struct{ pins, places, name []uint64 }
 
 func (x *Index) hash(t *Traits) hashedTraits {
-	hashed := hashedTraits{name: []uint64{maphash.Comparable(x.seed, [2]string{"", withoutKeys(t.Name)})}}
+	hashed := hashedTraits{name: []uint64{maphash.Comparable(x.seed, [2]string{"", servername.WithoutKeys(t.Name)})}}
 	hashed.pins = make([]uint64, 0, len(t.Pins))
 	hashed.places = make([]uint64, 0, len(t.Places)*len(t.ToolNames))
 	for _, pin := range t.Pins {
 		hashed.pins = append(hashed.pins, maphash.String(x.seed, pin))
 	}
 	for _, place := range t.Places {
+		// A mark covers the host, which a client chooses.
+		place = servername.WithoutKeys(place)
 		for _, toolName := range t.ToolNames {
 			hashed.places = append(hashed.places, maphash.Comparable(x.seed, [2]string{place, toolName}))
 		}
 	}
 	return hashed
-}
-
-// withoutKeys drops the digests that stand for keys in a server's name.
-func withoutKeys(name string) string {
-	const redacted = len("~0123456789ab")
-	segments := strings.Split(name, "/")
-	for i, segment := range segments {
-		if len(segment) == redacted && strings.TrimRight(segment, "0123456789abcdef") == "~" {
-			segments[i] = "~"
-		}
-	}
-	return strings.Join(segments, "/")
 }

@@ -15,6 +15,7 @@ import (
 	"mcptap/baseline"
 	"mcptap/baseline/diff"
 	"mcptap/baseline/rfc3339"
+	"mcptap/internal/servername"
 )
 
 // Rule sets what the operator knows of the servers that it matches.
@@ -50,13 +51,14 @@ func (d *Date) UnmarshalText(text []byte) error {
 
 // Rules is a list of rules in which, for each setting, the first match that has it wins.
 type Rules struct {
-	rules []Rule
-	globs []*regexp.Regexp
+	rules  []Rule
+	globs  []*regexp.Regexp
+	hidden servername.Cache
 }
 
 // Compile checks the rules and prepares them for matching, with their names in Unicode's NFC.
 func Compile(rules []Rule) (*Rules, error) {
-	compiled := &Rules{}
+	compiled := &Rules{hidden: servername.NewCache()}
 	for i, rule := range rules {
 		err := rule.Validate()
 		if err != nil {
@@ -110,8 +112,8 @@ func CheckDeployVersion(key, version string) error {
 // For merges the rules that match any of a server's names, such as the one on the wire and its alias.
 func (r *Rules) For(now time.Time, names ...string) Rule {
 	var merged Rule
-	for i, glob := range r.globs {
-		matches := func(name string) bool { return glob.MatchString(norm.NFC.String(name)) }
+	for i := range r.rules {
+		matches := func(name string) bool { return r.matches(i, norm.NFC.String(name)) }
 		if slices.ContainsFunc(names, matches) {
 			merged.inherit(&r.rules[i], now)
 		}
@@ -123,12 +125,30 @@ func (r *Rules) For(now time.Time, names ...string) Rule {
 func (r *Rules) Named(now time.Time, name string) Rule {
 	name = norm.NFC.String(name)
 	var merged Rule
-	for i, glob := range r.globs {
-		if r.rules[i].Name == name || glob.MatchString(name) {
+	for i := range r.rules {
+		if r.gave(i, name) || r.matches(i, name) {
 			merged.inherit(&r.rules[i], now)
 		}
 	}
 	return merged
+}
+
+// matches reports whether a rule's glob fits a name or, if it spells out the keys that the name hides, the name with them.
+func (r *Rules) matches(i int, name string) bool {
+	if r.globs[i].MatchString(name) {
+		return true
+	}
+	if !servername.HasMark(name) {
+		return false
+	}
+	former, ok := servername.Guess(name, r.rules[i].Match)
+	return ok && r.globs[i].MatchString(former) && r.hidden.Hide(former) == name
+}
+
+// gave reports whether a name is a rule's, which records may have had hidden for looking like a URL with a key.
+func (r *Rules) gave(i int, name string) bool {
+	given := r.rules[i].Name
+	return given == name || servername.HasMark(name) && r.hidden.Hide(given) == name
 }
 
 func (r *Rule) inherit(from *Rule, now time.Time) {

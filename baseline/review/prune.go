@@ -31,7 +31,8 @@ type Pruned struct {
 
 // Prune works out the records that a pruning needs, and changes nothing. It leaves out the servers that lose nothing.
 func Prune(st *store.Store, p Pruning) (all []Pruned, err error) {
-	servers := []string{p.Server}
+	chosen, err := storedName(st, p.Server)
+	servers := []string{chosen}
 	if p.Server == "" {
 		servers, err = st.Servers()
 	}

@@ -12,6 +12,7 @@ import (
 	"mcptap/baseline"
 	"mcptap/baseline/journal/store"
 	"mcptap/baseline/policy"
+	"mcptap/internal/servername"
 )
 
 // Options says what to review.
@@ -69,7 +70,10 @@ func Load(opts Options) (*Baseline, error) {
 
 // snapshots returns each server's own records, and those that are followed.
 func (o *Options) snapshots() (own store.Snapshots, followed map[string]baseline.Records, err error) {
-	server := baseline.ServerName(o.Server)
+	server, err := storedName(o.Store, o.Server)
+	if err != nil {
+		return nil, nil, err
+	}
 	own = store.Snapshots{}
 	if o.Store != nil {
 		own, err = o.Store.Snapshots(server)
@@ -87,6 +91,21 @@ func (o *Options) snapshots() (own store.Snapshots, followed map[string]baseline
 		return nil, nil, noSuchServer(o.Server)
 	}
 	return own, followed, nil
+}
+
+// storedName returns the name under which to look for the server that a person chose, perhaps by its name with a key. The store may be nil.
+func storedName(st *store.Store, chosen string) (string, error) {
+	chosen = baseline.ServerName(chosen)
+	if st == nil || !servername.HoldsKey(chosen) {
+		return baseline.CurrentName(chosen), nil
+	}
+	names, err := st.Servers()
+	for _, name := range []string{chosen, baseline.HiddenName(chosen)} {
+		if slices.Contains(names, name) {
+			return name, nil
+		}
+	}
+	return baseline.CurrentName(chosen), err
 }
 
 // Pending returns the changes that wait for a decision, the most urgent first.

@@ -12,6 +12,7 @@ import (
 	"mcptap/baseline/policy"
 	"mcptap/baseline/track"
 	"mcptap/internal/mcp"
+	"mcptap/internal/servername"
 )
 
 const rememberedNames = 8192
@@ -32,11 +33,20 @@ type names struct {
 // appearance is all that a server's settings depend on.
 type appearance struct {
 	wireName string
+	// formerName is the name with its keys, if it has any, which rules may match.
+	formerName string
 	// named says that --server-name and --deploy-version are about this server.
 	named bool
 	// fromTap is set for a server in another tap's event, which holds what that tap's operator said of it.
 	fromTap                           bool
 	deployVersion, owner, environment string
+}
+
+func (a *appearance) wireNames() []string {
+	if a.formerName == "" {
+		return []string{a.wireName}
+	}
+	return []string{a.wireName, a.formerName}
 }
 
 func newNames(cfg Tracking, judgedBy string, local func(netip.Addr) bool) (*names, error) {
@@ -72,7 +82,7 @@ func (n *names) isNamed(o *mcp.Origin) bool {
 }
 
 func (n *names) of(o *mcp.Origin) *track.Settings {
-	return n.settings(appearance{wireName: o.Server, named: n.isNamed(o)}, o.Time)
+	return n.settings(appearance{wireName: o.Server, formerName: o.FormerServer, named: n.isNamed(o)}, o.Time)
 }
 
 // ofRecorded returns the settings of a server that is known by its mcp_server, and has perhaps been seen at an address.
@@ -93,7 +103,11 @@ func (n *names) settings(a appearance, now time.Time) *track.Settings {
 	}
 	a.wireName = strings.Clone(a.wireName)
 	name := n.nameOf(a, now)
-	rule := n.rules.For(now, a.wireName, name)
+	matched := append(a.wireNames(), name)
+	if a.formerName != "" && name != a.wireName {
+		matched = append(matched, n.onThisHost(a.formerName))
+	}
+	rule := n.rules.For(now, matched...)
 	rule.Name = name
 	given := a.deployVersion
 	if a.named {
@@ -115,21 +129,42 @@ func (n *names) nameOf(a appearance, now time.Time) string {
 	case a.named && n.cfg.ServerName != "":
 		return n.cfg.ServerName
 	}
-	if name := n.rules.For(now, a.wireName).Name; name != "" {
+	if name := n.rules.For(now, a.wireNames()...).Name; name != "" {
 		return name
 	}
-	if n.local != nil && isLoopback(a.wireName) {
-		return n.sensor + "/" + a.wireName
+	if a.formerName != "" {
+		// The name that was stored had the sensor and the cap too, and its mark covers both.
+		return baseline.HiddenName(n.onThisHost(a.formerName))
 	}
-	return a.wireName
+	return n.onThisHost(a.wireName)
 }
 
-// isLoopback reports whether a server's name means another thing on every host.
-func isLoopback(server string) bool {
-	host, _, _ := strings.Cut(server, "/")
-	if end := strings.LastIndexByte(host, ':'); end > strings.LastIndexByte(host, ']') {
-		host = host[:end]
+// onThisHost puts the sensor before a name that means another thing on every host.
+func (n *names) onThisHost(name string) string {
+	if n.local != nil && servername.IsLoopback(name) {
+		return n.sensor + "/" + name
 	}
-	addr, err := netip.ParseAddr(strings.Trim(host, "[]"))
-	return host == "localhost" || err == nil && (addr.IsLoopback() || addr.IsUnspecified())
+	return name
+}
+
+// withTwins adds the servers in memory that also go by the records of one of these, as baseline.CurrentName describes.
+func (all *servers) withTwins(names []string) []string {
+	marked := map[string]bool{}
+	var twins []string
+	for _, name := range names {
+		if servername.HasMark(name) {
+			marked[name] = true
+		} else if servername.HoldsKey(name) {
+			twins = append(twins, baseline.HiddenName(name))
+		}
+	}
+	if len(marked) == 0 {
+		return append(names, twins...)
+	}
+	for name := range all.byName {
+		if servername.HoldsKey(name) && marked[baseline.HiddenName(name)] {
+			twins = append(twins, name)
+		}
+	}
+	return append(names, twins...)
 }

@@ -69,7 +69,7 @@ func (o *observation) identify(n *names) {
 		// Most encrypted connections are not MCP, let alone the server that the operator named.
 		o.Named = false
 	}
-	o.settings = n.settings(appearance{wireName: origin.Server, named: o.Named}, origin.Time)
+	o.settings = n.settings(appearance{wireName: origin.Server, formerName: origin.FormerServer, named: o.Named}, origin.Time)
 	o.Rule = &o.settings.Rule
 }
 

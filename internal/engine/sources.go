@@ -153,7 +153,7 @@ func (e *Engine) follow(i int, answered func(error)) {
 // SetView gives the engine what is now known of the source at an index of its Parts. Load has that done for it.
 func (e *Engine) SetView(i int, view journal.View) {
 	e.locked(func(s *shard) {
-		changed := view.Differing(&s.servers.views[i])
+		changed := s.servers.withTwins(view.Differing(&s.servers.views[i]))
 		s.servers.views[i] = view
 		slices.Sort(changed)
 		for _, name := range changed {

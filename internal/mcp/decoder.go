@@ -12,6 +12,7 @@ import (
 	"github.com/hashicorp/golang-lru/v2/simplelru"
 
 	"mcptap/internal/capture"
+	"mcptap/internal/servername"
 	"mcptap/internal/wire"
 )
 
@@ -52,7 +53,7 @@ const maxLinks = 4096
 // Decoder turns byte streams into observations. It and everything it opens belong to one goroutine, or to one lock.
 type Decoder struct {
 	scanSetup
-	observer Observer
+	observer *hider
 	stats    Stats
 	// now is the time of the bytes being read, and lastLoss that of the latest gap anywhere.
 	now, lastLoss time.Time
@@ -66,7 +67,9 @@ type Decoder struct {
 	// protocol is the latest revision in a header, copied so that observations do not hold on to the head.
 	protocol string
 
-	sessions  *sessions
+	sessions *sessions
+	// unclaimed holds the hidden names of restored sessions, until a request shows the key.
+	unclaimed map[string]bool
 	repeats   *repeats
 	endpoints map[digest]*exchange
 	redirects *simplelru.LRU[digest, []redirect]
@@ -85,7 +88,8 @@ type Decoder struct {
 func NewDecoder(cfg Config, budget *capture.Budget, observer Observer) *Decoder {
 	return &Decoder{
 		scanSetup:  scanSetup{memory: wire.NewMemory(budget), keys: newKeys(), maxListing: cfg.MaxListing, maxDepth: cfg.MaxDepth},
-		observer:   observer,
+		observer:   &hider{next: observer, cache: servername.NewCache()},
+		unclaimed:  map[string]bool{},
 		stats:      Stats{Discards: map[string]uint64{}},
 		seed:       maphash.MakeSeed(),
 		sessions:   newSessions(cfg.MaxSessions),

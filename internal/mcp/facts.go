@@ -6,6 +6,8 @@ import (
 	"net/netip"
 	"slices"
 	"time"
+
+	"mcptap/internal/servername"
 )
 
 // Fact is what a session's handshake told, or an address last claimed. It holds no secret, and Server and ID identify it.
@@ -30,7 +32,7 @@ func (d *Decoder) Facts() []Fact {
 	for _, s := range slices.AppendSeq(d.sessions.settled.Values(), maps.Values(d.sessions.live)) {
 		if !s.claim.at.IsZero() && s.source != FromProcess {
 			facts = append(facts, Fact{
-				Server: s.server, ID: s.hexID, Source: s.source,
+				Server: d.observer.name(s.server), ID: s.hexID, Source: s.source,
 				ServerVersion: s.claim.version, ServerAddr: s.claim.by, Claimed: s.claim.at,
 				ClientName: s.client.name, ClientVersion: s.client.version, Protocol: s.client.protocol,
 			})
@@ -46,6 +48,9 @@ func (d *Decoder) Restore(facts []Fact) {
 		if err != nil || len(id) != len(digest{}) {
 			d.stats.Discards["bad_fact"]++
 			continue
+		}
+		if servername.HasMark(f.Server) {
+			d.unclaimed[f.Server] = true
 		}
 		s := d.sessions.get(sessionKey{f.Server, digest(id)}, f.Source)
 		s.client = client{f.ClientName, f.ClientVersion, f.Protocol}

@@ -74,6 +74,7 @@ func (x *exchange) findSession() *session {
 	case x.name == "":
 		x.name = x.c.serverName(x.location, x.server)
 	}
+	x.d.claimRestored(x.name)
 	if x.wireID == "" {
 		return x.derivedSession(x.name)
 	}
@@ -135,7 +136,9 @@ func (x *exchange) sessionOfClient(server, query string) *session {
 		pair, _ := base64.StdEncoding.DecodeString(strings.TrimSpace(encoded))
 		credential, _, _ = strings.Cut(string(pair), ":")
 	}
-	return x.d.sessions.get(sessionKey{server, digestOf(server, x.clientAddress(), x.userAgent, credential, query)}, FromClient)
+	// So can a short key in the name.
+	id := digestOf(x.d.observer.name(server), x.clientAddress(), x.userAgent, credential, query)
+	return x.d.sessions.get(sessionKey{server, id}, FromClient)
 }
 
 // join moves the exchange and its requests to a session.

@@ -124,11 +124,13 @@ func isString(raw jsontext.Value) bool { return raw.Kind() == '"' && raw.IsValid
 
 // Origin says between whom the exchange is, and takes it for MCP from now on.
 func (e Exchange) Origin() Origin {
-	if e.x.closed && e.x.session == nil {
-		return Origin{Time: e.x.d.now, Server: e.x.name}
+	o := Origin{Time: e.x.d.now, Server: e.x.name}
+	if !e.x.closed || e.x.session != nil {
+		e.x.confirm()
+		o = e.x.origin()
 	}
-	e.x.confirm()
-	return e.x.origin()
+	e.x.d.observer.hide(&o)
+	return o
 }
 
 // Origin says between whom the conversation is.

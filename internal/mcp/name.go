@@ -8,6 +8,8 @@ import (
 	"path"
 	"strings"
 	"unicode"
+
+	"mcptap/internal/servername"
 )
 
 const (
@@ -42,7 +44,7 @@ func (l location) resolve(reference string) (location, bool) {
 	return location{u.Host, u.EscapedPath(), u.RawQuery}, true
 }
 
-// name returns host[:port]/path without anything that may be a secret.
+// name returns host[:port]/path as the first release did, from which a hider makes the name that leaves the decoder.
 func (l location) name() string {
 	var segments strings.Builder
 	for segment := range strings.SplitSeq(l.path, "/") {
@@ -79,7 +81,7 @@ func (c *connection) serverName(l location, server netip.AddrPort) string {
 	known, ok := c.d.names.Get(place{l.host, l.path})
 	if !ok {
 		known = naming{place{strings.Clone(l.host), strings.Clone(l.path)}, l.name()}
-		// A place that its name does not spell out may hold a key, and goes with its connection.
+		// A place that its name does not spell out may hold a long key, and goes with its connection.
 		if len(known.name) == len(l.host)+len(l.path) && strings.HasSuffix(known.name, l.path) {
 			c.d.names.Add(known.place, known)
 		}
@@ -99,14 +101,15 @@ func hostName(authority string) string {
 	return printable(strings.Replace(host, ".:", ":", 1))
 }
 
-// redact drops a path segment's parameters, and replaces it with a digest if it may be a key.
+// redact drops a path segment's parameters, and replaces it with a digest if it is a long key.
 func redact(segment string) string {
 	segment = unescape(segment)
 	if end := strings.IndexAny(segment, ";?#"); end >= 0 {
 		segment = segment[:end]
 	}
 	mixed := len(segment) >= minKeyLength && strings.ContainsFunc(segment, unicode.IsLetter) && strings.ContainsFunc(segment, unicode.IsDigit)
-	if mixed || strings.Contains(segment, "=") {
+	// A URL must not pose as the hidden name of another.
+	if mixed || strings.Contains(segment, "=") || servername.IsMark(segment) {
 		return shortDigest(segment)
 	}
 	return printable(segment)

@@ -17,7 +17,7 @@ type Observer interface {
 	BlindSpot(*BlindSpot)
 }
 
-// Origin says when and between whom a message passed, and holds no secret.
+// Origin says when and between whom a message passed, and holds no secret outside FormerServer.
 type Origin struct {
 	Time time.Time
 	// Asked is when the exchange's request came, and zero if it was not seen.
@@ -25,7 +25,9 @@ type Origin struct {
 	// Position differs for any two observations of a capture, and is the same on a replay.
 	Position string
 	// Server is host[:port]/path from the request, normalised and redacted, or address:port without one.
-	Server                 string
+	Server string
+	// FormerServer is set if that name hides a key which earlier releases showed. It is their name, for rules to match, and must not be written anywhere.
+	FormerServer           string `json:"-"`
 	ServerAddr, ClientAddr netip.AddrPort
 	// ServerVersion is the server's claim, empty when unknown.
 	ServerVersion string

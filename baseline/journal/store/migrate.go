@@ -5,12 +5,17 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/go-json-experiment/json"
+
 	"mcptap/baseline"
+	"mcptap/internal/mcp"
+	"mcptap/internal/servername"
 )
 
 // Version 1 had a table for each kind of record, and one text for each pin whichever servers had it.
 const (
-	beforeMigration = "ALTER TABLE totals RENAME TO totals_v1; ALTER TABLE texts RENAME TO texts_v1;"
+	// The names that it stored may hold keys, so what is deleted is overwritten.
+	beforeMigration = "PRAGMA secure_delete = ON; ALTER TABLE totals RENAME TO totals_v1; ALTER TABLE texts RENAME TO texts_v1;"
 	carryTotals     = `INSERT INTO totals (recipe, seq, use_bytes, texts_refused, lists_evicted, clients_folded)
 		SELECT recipe, seq, use_bytes, texts_refused, lists_evicted, clients_folded FROM totals_v1;`
 	afterMigration = `DROP TABLE totals_v1; DROP TABLE texts_v1; DROP TABLE text_shares;
@@ -22,7 +27,8 @@ const (
 
 // migrate rewrites a file of version 1 in one transaction, and evicts nothing.
 func (s *Store) migrate() error {
-	return s.transact(false, func(tx *sql.Tx) error {
+	renamed := false
+	err := s.transact(false, func(tx *sql.Tx) error {
 		if version, err := inspect(tx); err != nil || version == formatVersion {
 			return err
 		}
@@ -31,7 +37,7 @@ func (s *Store) migrate() error {
 		}
 		var servers []string
 		var server string
-		err := scan(tx, "SELECT server FROM sightings UNION SELECT server FROM listed UNION SELECT server FROM decisions", nil, []any{&server}, func() error {
+		err := scan(tx, "SELECT server FROM sightings UNION SELECT server FROM listed UNION SELECT server FROM decisions UNION SELECT server FROM lists", nil, []any{&server}, func() error {
 			servers = append(servers, server)
 			return nil
 		})
@@ -40,28 +46,53 @@ func (s *Store) migrate() error {
 		}
 		w := newWriter(s, tx)
 		for _, server := range servers {
-			if err := w.migrateServer(server); err != nil {
+			name := baseline.CurrentName(server)
+			renamed = renamed || name != server
+			if err := w.migrateServer(server, name); err != nil {
 				return err
 			}
 		}
+		w.migrateFacts()
 		if err := w.finish(); err != nil {
 			return err
 		}
 		_, err = tx.Exec(afterMigration + fmt.Sprintf("PRAGMA user_version = %d", formatVersion))
 		return err
 	})
+	if err == nil && renamed {
+		// This clears what version 1 left in free space. It needs room for a copy, and the baseline must open without that too.
+		_, _ = s.db.Exec("VACUUM")
+		s.emptyLog()
+	}
+	return err
 }
 
-func (w *writer) migrateServer(server string) error {
+// migrateFacts hides the keys in the names of the sessions' servers, which are all from the wire.
+func (w *writer) migrateFacts() {
+	const name = "sessions/1"
+	var blob []byte
+	var facts []mcp.Fact
+	if !w.lookup(&blob, "SELECT value FROM blobs WHERE name = ?", name) || json.Unmarshal(blob, &facts) != nil {
+		return
+	}
+	hidden := servername.NewCache()
+	for i := range facts {
+		facts[i].Server = hidden.Hide(facts[i].Server)
+	}
+	blob, w.err = json.Marshal(facts)
+	w.exec("UPDATE blobs SET value = ? WHERE name = ?", blob, name)
+}
+
+func (w *writer) migrateServer(server, name string) error {
 	sightings, sightingsErr := readVersionOne(w.tx, (*codec).sighting, "sightings", server)
 	findings, findingsErr := readVersionOne(w.tx, (*codec).finding, "findings", server)
 	served := Snapshots{}
 	if err := errors.Join(sightingsErr, findingsErr, served.readServed(w.tx, "server = ?", []any{server})); err != nil {
 		return err
 	}
-	sw := w.server(baseline.ServerName(server))
+	sw := w.server(name)
 	batch := baseline.Batch{Owner: earlierOwner}
-	var renamer baseline.Renamer
+	renamer := baseline.RenamerOf(server, name)
 	for _, seen := range sightings {
 		renamer.Rename(seen)
 		batch.Records = append(batch.Records, seen)
@@ -79,12 +110,12 @@ func (w *writer) migrateServer(server string) error {
 	var kind baseline.Kind
 	var packed string
 	err := scan(w.tx, "SELECT kind, CAST(entries AS TEXT) FROM listed WHERE server = ?", []any{server}, []any{&kind, &packed}, func() error {
-		entries, err := renamedEntries(packed, &renamer)
+		entries, err := renamedEntries(packed, renamer)
 		batch.Records = append(batch.Records, &baseline.Listed{Kind: kind, Entries: entries})
 		return err
 	})
 	if err == nil && sw.name != server {
-		err = errors.Join(sw.renameRows("decisions", "seq", server, &renamer), sw.renameRows("lists", "id", server, &renamer))
+		err = errors.Join(sw.renameRows("decisions", "seq", server, renamer), sw.renameRows("lists", "id", server, renamer))
 	}
 	sw.batch(&batch)
 	return errors.Join(err, w.err)
@@ -100,7 +131,7 @@ func readVersionOne[T any](q querier, layout func(*codec, *T), table, server str
 	return records, err
 }
 
-// renameRows moves a table's rows from an earlier spelling of the server's name.
+// renameRows moves a table's rows from an earlier name of the server.
 func (w *serverWriter) renameRows(table, idColumn, earlier string, renamer *baseline.Renamer) error {
 	var id int64
 	var packed string
@@ -118,8 +149,6 @@ func (w *serverWriter) renameRows(table, idColumn, earlier string, renamer *base
 
 func renamedEntries(packed string, renamer *baseline.Renamer) ([]baseline.Entry, error) {
 	entries, err := unpackEntries(packed)
-	for i := range entries {
-		renamer.Key(&entries[i].ToolKey)
-	}
+	renamer.Entries(entries)
 	return entries, err
 }

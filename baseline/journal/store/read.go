@@ -9,11 +9,15 @@ import (
 	"mcptap/baseline/journal"
 )
 
-// Load returns a server's checkpoint, the records that were written after it, and its decisions.
+// Load returns a server's checkpoint, the records that were written after it, its decisions, and all of its twin's records.
 func (s *Store) Load(server string) (batch baseline.Batch, err error) {
 	err = s.transact(true, func(tx *sql.Tx) error {
 		batch, err = load(tx, server)
-		return err
+		earlier, twinErr := twinRecords(tx, server)
+		if len(earlier) > 0 {
+			batch.Records = append(earlier, batch.Records...)
+		}
+		return errors.Join(err, twinErr)
 	})
 	return batch, s.explain(err)
 }
@@ -43,12 +47,16 @@ func load(q querier, server string) (baseline.Batch, error) {
 func (s *Store) Whole(server string) (batch baseline.Batch, err error) {
 	batch.Server = server
 	err = s.transact(true, func(tx *sql.Tx) error {
-		decisions, decisionsErr := decisionRecords(tx, server)
-		records, err := readRecords(tx, ofServer+" ORDER BY seq", server)
-		batch.Records = slices.Concat(decisions, records)
-		return errors.Join(decisionsErr, err)
+		batch.Records, err = whole(tx, server)
+		return err
 	})
 	return batch, s.explain(err)
+}
+
+func whole(q querier, server string) ([]baseline.Record, error) {
+	decisions, decisionsErr := decisionRecords(q, server)
+	records, err := readRecords(q, ofServer+" ORDER BY seq", server)
+	return slices.Concat(decisions, records), errors.Join(decisionsErr, err)
 }
 
 // About returns the records that would go if a definition were evicted, apart from its text.

@@ -14,7 +14,9 @@ type serverWriter struct {
 	*writer
 	name                             string
 	id, revision, tail, ownTextBytes int64
-	lists                            map[sliceKey]int64
+	// twin is empty unless the store has records of one.
+	twin  string
+	lists map[sliceKey]int64
 	// decided holds the DefinitionKey of each definition that has a decision, and is nil until an eviction needs it.
 	decided map[string]bool
 }
@@ -23,7 +25,10 @@ func (w *writer) server(name string) *serverWriter {
 	sw := &serverWriter{writer: w, name: name, lists: map[sliceKey]int64{}}
 	columns := []any{&sw.id, &sw.revision, &sw.tail, &sw.ownTextBytes}
 	if !w.lookupRow(columns, "SELECT id, revision, tail, text_bytes FROM servers WHERE name = ?", name) {
-		w.lookup(&sw.id, "INSERT INTO servers (name) VALUES (?) RETURNING id", name)
+		w.lookup(&sw.id, "INSERT INTO servers (name, hidden_name) VALUES (?, ?) RETURNING id", name, hiddenName(name))
+	}
+	if w.err == nil {
+		sw.twin, w.err = twinOf(w.tx, name)
 	}
 	return sw
 }
@@ -59,6 +64,7 @@ func (w *serverWriter) batch(b *baseline.Batch) {
 		w.seq++
 		w.revision = w.seq
 		w.exec("UPDATE servers SET revision = ?, tail = ?, text_bytes = ? WHERE id = ?", w.revision, w.tail, w.ownTextBytes, w.id)
+		w.reviseTwin()
 	}
 }
 

@@ -15,14 +15,17 @@ CREATE TABLE totals (
 );
 
 -- revision is the seq of the last change to a server's records, and tail counts those written since its checkpoint.
+-- hidden_name is set if the name looks as if it holds a key, and is what a tap would make of it on the wire.
 CREATE TABLE servers (
 	id         INTEGER PRIMARY KEY,
 	name       TEXT NOT NULL UNIQUE,
 	revision   INTEGER NOT NULL DEFAULT 0,
 	tail       INTEGER NOT NULL DEFAULT 0,
-	text_bytes INTEGER NOT NULL DEFAULT 0
+	text_bytes INTEGER NOT NULL DEFAULT 0,
+	hidden_name TEXT
 );
 CREATE INDEX servers_by_revision ON servers (revision);
+CREATE INDEX servers_by_hidden_name ON servers (hidden_name) WHERE hidden_name IS NOT NULL;
 
 -- Columns named record, records or entries are packed as codec.go describes, and times are Unix microseconds.
 -- owner is set for a finding until it has been reported.

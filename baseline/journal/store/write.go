@@ -21,6 +21,7 @@ func (s *Store) Append(batches []baseline.Batch) ([]int64, error) {
 				sw.batch(b)
 				revisions[i] = b.Revision
 			case sw.revision == b.Revision:
+				sw.absorbTwin()
 				sw.batch(b)
 				revisions[i] = sw.revision
 			default:

@@ -54,7 +54,7 @@ func (m *Mirror) CatchUp(ctx context.Context) error {
 func (m *Mirror) takeProgress(record baseline.Record) bool {
 	p, ok := record.(*Progress)
 	if ok {
-		m.progress[Stream{baseline.ServerName(p.Server), p.Topic, p.Partition}] = *p
+		m.progress[Stream{m.reader.renamer.Server(p.Server), p.Topic, p.Partition}] = *p
 	}
 	return ok
 }

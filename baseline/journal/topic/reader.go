@@ -9,6 +9,7 @@ import (
 
 	"mcptap/baseline"
 	"mcptap/baseline/journal"
+	"mcptap/internal/servername"
 )
 
 // loadBytes is the size of one fetch, before decompression.
@@ -20,18 +21,23 @@ type Reader struct {
 	PassedOver func()
 
 	topic *Topic
-	// prefixes, if there are any, leave out the records of every other server.
+	// only, if set, is the hidden name of the one server that is wanted, and prefixes, if there are any, begin the keys of its records.
+	only     string
+	hidden   servername.Cache
 	prefixes []string
 	next     int64
 	// last is the latest message that was read, less its value.
 	last    Message
 	renamer baseline.Renamer
+	// early holds the decisions under an old name that came before any sighting of their tool, by its old key.
+	early map[string][]baseline.Decision
 }
 
 // Reader returns a reader of one server's records or, without a name, of all.
 func (t *Topic) Reader(server string) *Reader {
-	r := &Reader{topic: t}
-	if server != "" {
+	r := &Reader{topic: t, only: baseline.HiddenName(server), hidden: servername.NewCache(), early: map[string][]baseline.Decision{}}
+	// A mark does not tell which name its server had before, so every record must be read.
+	if server != "" && !servername.HasMark(r.only) {
 		for _, spelling := range baseline.Spellings(server) {
 			r.prefixes = append(r.prefixes, keyPrefix(spelling))
 		}
@@ -111,17 +117,43 @@ func (r *Reader) decode(messages []Message) (batches []baseline.Batch, err error
 			r.passOver(m, err)
 			continue
 		}
-		r.renamer.Rename(record)
-		server = baseline.ServerName(server)
+		server = r.renamer.Server(server)
+		if !r.wants(server) {
+			continue
+		}
 		at, known := places[server]
 		if !known {
 			at = len(batches)
 			places[server] = at
 			batches = append(batches, baseline.Batch{Server: server})
 		}
-		batches[at].Records = append(batches[at].Records, record)
+		batches[at].Records = append(batches[at].Records, r.renamed(record)...)
 	}
 	return batches, nil
+}
+
+// wants takes a text of the first release, which names no server.
+func (r *Reader) wants(server string) bool {
+	return r.only == "" || r.prefixes != nil || server == "" || r.hidden.Hide(server) == r.only
+}
+
+// renamed holds a decision back until a sighting gives its new tool_key, since compaction can leave them in either order.
+func (r *Reader) renamed(record baseline.Record) []baseline.Record {
+	records := []baseline.Record{record}
+	switch record := record.(type) {
+	case *baseline.Decision:
+		if r.renamer.Awaits(record) {
+			r.early[record.ToolKey] = append(r.early[record.ToolKey], *record)
+			return nil
+		}
+	case *baseline.Sighting:
+		// They stay held, since a fetch may be decoded again.
+		for _, d := range r.early[record.ToolKey] {
+			records = append(records, &d)
+		}
+	}
+	r.renamer.All(records)
+	return records
 }
 
 func (r *Reader) passOver(m Message, err error) {
