@@ -53,6 +53,12 @@ func v1StateDir(t *testing.T, name string) string {
 // v1Broker starts a broker with empty topics for events and the baseline, and fills the named ones from the fixtures.
 func v1Broker(t *testing.T, topics ...string) (address string) {
 	t.Helper()
+	return v1BrokerOf(t, "topic", topics...)
+}
+
+// v1BrokerOf is v1Broker for the fixtures in one directory.
+func v1BrokerOf(t *testing.T, dir string, topics ...string) (address string) {
+	t.Helper()
 	cluster := kfake.MustCluster(kfake.NumBrokers(1))
 	t.Cleanup(cluster.Close)
 	must.Succeed(t, cluster.CreateTopic("mcptap", 1, nil))
@@ -62,7 +68,7 @@ func v1Broker(t *testing.T, topics ...string) (address string) {
 	defer client.Close()
 	var records []*kgo.Record
 	for _, topic := range topics {
-		for line := range bytes.Lines(v1File("topic/" + topic + ".jsonl.gz")) {
+		for line := range bytes.Lines(v1File(dir + "/" + topic + ".jsonl.gz")) {
 			var r struct {
 				Key       string    `json:"key"`
 				Value     string    `json:"value"`

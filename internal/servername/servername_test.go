@@ -41,7 +41,7 @@ func TestTheRuleNeverChanges(t *testing.T) {
 		}
 		fmt.Fprint(sum, isKey(string(segment)))
 	}
-	if got := fmt.Sprintf("%.8x", sum.Sum(nil)); got != "16122e6a90657862" {
+	if got := fmt.Sprintf("%.8x", sum.Sum(nil)); got != "240778ff5cc8e2e1" {
 		t.Errorf("the rule's digest is %s", got)
 	}
 }

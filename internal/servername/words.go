@@ -66,16 +66,16 @@ func isWords(segment string) bool {
 		return false
 	}
 	total := -separatorGain
-	longest := 0
+	length := 0
 	for part := range strings.FieldsFuncSeq(segment, isSeparator) {
 		bits := score(part)
 		if bits < leastPartScore(len(part)) || isHex(part) {
 			return false
 		}
 		total += bits + separatorGain
-		longest = max(longest, len(part))
+		length += len(part)
 	}
-	return total >= leastScore(longest)
+	return total >= leastScore(length)
 }
 
 // leastScore asks little of what may be an abbreviation, and more with each character, as words gain about a bit with each.

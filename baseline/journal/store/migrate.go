@@ -14,8 +14,7 @@ import (
 
 // Version 1 had a table for each kind of record, and one text for each pin whichever servers had it.
 const (
-	// The names that it stored may hold keys, so what is deleted is overwritten.
-	beforeMigration = "PRAGMA secure_delete = ON; ALTER TABLE totals RENAME TO totals_v1; ALTER TABLE texts RENAME TO texts_v1;"
+	beforeMigration = "ALTER TABLE totals RENAME TO totals_v1; ALTER TABLE texts RENAME TO texts_v1;"
 	carryTotals     = `INSERT INTO totals (recipe, seq, use_bytes, texts_refused, lists_evicted, clients_folded)
 		SELECT recipe, seq, use_bytes, texts_refused, lists_evicted, clients_folded FROM totals_v1;`
 	afterMigration = `DROP TABLE totals_v1; DROP TABLE texts_v1; DROP TABLE text_shares;

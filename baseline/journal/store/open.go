@@ -28,8 +28,9 @@ const (
 	applicationID = 0x6d637062 // "mcpb"
 
 	busyMillis = "250"
+	// forWriting overwrites what is deleted, since a name from an earlier release may hold a key.
 	forWriting = "mode=rw&_txlock=immediate&_pragma=busy_timeout(" + busyMillis + ")&_pragma=synchronous(NORMAL)" +
-		"&_pragma=cache_size(-8192)&_pragma=journal_size_limit(16777216)&_pragma=temp_store(MEMORY)"
+		"&_pragma=cache_size(-8192)&_pragma=journal_size_limit(16777216)&_pragma=temp_store(MEMORY)&_pragma=secure_delete(ON)"
 	// forReading needs no file beside the database, which a full or read-only disk would refuse.
 	forReading = "mode=ro&immutable=1&_pragma=temp_store(MEMORY)"
 )

@@ -57,7 +57,6 @@ func (w *serverWriter) absorbTwin() {
 	twin := w.server(w.twin)
 	renamer := baseline.RenamerOf(twin.name, w.name)
 	renamer.All(records)
-	w.exec("PRAGMA secure_delete = ON")
 	w.exec("UPDATE OR IGNORE texts SET server = ? WHERE server = ?", w.id, twin.id)
 	w.lookup(&w.ownTextBytes, "SELECT coalesce(sum(length(zstd)), 0) FROM texts WHERE server = ?", w.id)
 	w.lookup(&twin.ownTextBytes, "SELECT coalesce(sum(length(zstd)), 0) FROM texts WHERE server = ?", twin.id)
