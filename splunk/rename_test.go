@@ -72,3 +72,20 @@ func TestARuleForTheOldNameApplies(t *testing.T) {
 	s.serve("1", "other=Differs.")
 	s.expect()
 }
+
+func TestAFollowerRenamesRowsAsLearnDoes(t *testing.T) {
+	s := keyedSite(t, "é読😀=Reads.")
+	client := s.connect(Config{Token: token})
+	before, err := client.Source().Read(t.Context())
+	s.check(err)
+	s.upgradeTap()
+	key := baseline.Key(s.origin.Server, baseline.Tool, "é読😀")
+	s.equal([]string{s.origin.Server, key, key}, []string{before.Decisions[0].Server, before.Decisions[0].ToolKey, before.Sightings[0].ToolKey})
+
+	s.serve("1", "é読😀=Reads.")
+	s.expect()
+	after, err := client.Source().Read(t.Context())
+	s.check(err)
+	s.equal(before, after)
+	s.equal("0 sightings, 0 decisions, 0 texts", s.push(client, *after))
+}
