@@ -75,6 +75,14 @@ func TestLostFindingsAreNotThrottledBehindLostRoutineEvents(t *testing.T) {
 	}
 }
 
+func TestEachServerThatLostAPageIsNamed(t *testing.T) {
+	s := known(t)
+	for _, server := range []string{"noisy", "quiet"} {
+		s.Append(&emitter.Event{Type: emitter.Loss, ID: server, Timestamp: s.Now, Sensor: "notes", Server: server, Reason: "spool_full", Route: "page"})
+		s.equal([]string{server}, columns(s.saved("MCP - Events lost"), "mcp_server"))
+	}
+}
+
 func TestADisabledLearnIsReported(t *testing.T) {
 	s := known(t)
 	s.Conf("savedsearches")["MCP - Learn"]["disabled"] = "1"

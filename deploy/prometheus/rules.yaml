@@ -37,6 +37,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: The spool cannot be written, so events wait in memory only.
+      - alert: MCPTapBacklogStranded
+        expr: mcptap_spool_stranded_events > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Events wait in the spool for a sink that the tap no longer has.
       - alert: MCPTapStoreFailing
         expr: increase(mcptap_discards_total{stage="pipeline", reason=~"store_.+"}[5m]) > 0
         for: 10m

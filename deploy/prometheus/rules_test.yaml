@@ -10,6 +10,7 @@ tests:
       - {series: 'mcptap_ready{job="pods", instance="a"}', values: 0 0 1x118}
       - {series: 'mcptap_sink_up{job="pods", instance="a", sink="hec"}', values: 1x120}
       - {series: 'mcptap_spool_up{job="pods", instance="a"}', values: 1x120}
+      - {series: 'mcptap_spool_stranded_events{job="pods", instance="a"}', values: 0x120}
       - {series: 'mcptap_config_last_reload_successful{job="pods", instance="a"}', values: 1x120}
       - {series: 'mcptap_changes_total{job="pods", instance="a", route="page"}', values: 0x90 1x30}
       - {series: 'mcptap_events_lost_total{job="pods", instance="a"}', values: 0x120}
@@ -30,6 +31,7 @@ tests:
       - {series: 'mcptap_ready{job="pods", instance="a"}', values: 0x120}
       - {series: 'mcptap_sink_up{job="pods", instance="a", sink="hec"}', values: 0x120}
       - {series: 'mcptap_spool_up{job="pods", instance="a"}', values: 0x120}
+      - {series: 'mcptap_spool_stranded_events{job="pods", instance="a"}', values: 7x120}
       - {series: 'mcptap_config_last_reload_successful{job="pods", instance="a"}', values: 0x120}
       - {series: 'mcptap_changes_total{job="pods", instance="a", route="page"}', values: 0x90 1x30}
       - {series: 'mcptap_events_lost_total{job="pods", instance="a"}', values: 0x115 3x5}
@@ -48,6 +50,7 @@ tests:
           - {labels: '{alertname="MCPTapPageUndelivered", severity="critical"}', value: 1}
           - {labels: '{alertname="MCPTapSinkFailing", severity="warning"}', value: 1}
           - {labels: '{alertname="MCPTapSpoolFailing", severity="warning"}', value: 1}
+          - {labels: '{alertname="MCPTapBacklogStranded", severity="warning"}', value: 1}
           - {labels: '{alertname="MCPTapStoreFailing", severity="warning"}', value: 1}
           - {labels: '{alertname="MCPTapDroppingPackets", severity="warning"}', value: 1}
           - {labels: '{alertname="MCPTapSeesOnlyTLS", severity="warning"}', value: 1}
