@@ -1,15 +1,15 @@
 package config
 
-import (
-	"slices"
-	"strings"
-)
+import "strings"
 
-// WithoutSecrets returns an environment less the variables that hold mcptap's own secrets.
+// WithoutSecrets returns an environment less every MCPTAP_* variable, since even a misspelt one may hold a secret.
+// It ignores letter case, as Windows does. The result is never nil, which would give a child the whole environment.
 func WithoutSecrets(environment []string) []string {
-	all := settings(new(Default()))
-	return slices.DeleteFunc(slices.Clone(environment), func(entry string) bool {
-		name, _, _ := strings.Cut(entry, "=")
-		return slices.ContainsFunc(all, func(s setting) bool { return s.secret && strings.EqualFold(s.variable(), name) })
-	})
+	kept := []string{}
+	for _, entry := range environment {
+		if !strings.HasPrefix(strings.ToUpper(entry), variablePrefix) {
+			kept = append(kept, entry)
+		}
+	}
+	return kept
 }
