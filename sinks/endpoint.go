@@ -16,6 +16,8 @@ import (
 	"time"
 
 	"github.com/klauspost/compress/gzip"
+
+	"mcptap/internal/secret"
 )
 
 const (
@@ -25,12 +27,14 @@ const (
 	RequestTimeout = 30 * time.Second
 
 	maxExcerpt = 300
+	// maxScrubbed is far above maxExcerpt, since an excerpt grows shorter by each long secret in it.
+	maxScrubbed = 16 << 10
 )
 
 // HTTP describes a service with one or more equivalent base URLs.
 type HTTP struct {
 	URLs  []*url.URL
-	Proxy string
+	Proxy secret.URL
 	TLS   TLS
 	// Scheme and Credential make the Authorization header. Without them, a URL's user and password do.
 	Scheme, Credential string
@@ -38,17 +42,18 @@ type HTTP struct {
 
 // Endpoint talks to one of a service's URLs at a time, and keeps credentials out of its errors.
 type Endpoint struct {
-	service HTTP
-	current int
-	client  http.Client
-	zipper  *gzip.Writer
+	service  HTTP
+	current  int
+	scrubber secret.Scrubber
+	client   http.Client
+	zipper   *gzip.Writer
 }
 
 // ParseURLs checks the values of the setting named key. Its errors do not repeat them, since they may hold a password.
-func ParseURLs(key string, values []string) ([]*url.URL, error) {
+func ParseURLs(key string, values []secret.URL) ([]*url.URL, error) {
 	urls := make([]*url.URL, len(values))
 	for i, value := range values {
-		u, err := url.Parse(strings.TrimSpace(value))
+		u, err := url.Parse(strings.TrimSpace(value.Reveal()))
 		if err != nil || u.Hostname() == "" || (u.Scheme != "http" && u.Scheme != "https") {
 			return nil, fmt.Errorf("--%s must look like https://HOST:PORT", key)
 		}
@@ -65,7 +70,29 @@ func BasicCredential(user, password string) string {
 
 // NewEndpoint does not connect. It starts at a random URL, which spreads a fleet over all of them.
 func NewEndpoint(service HTTP) (*Endpoint, error) {
-	tlsConfig, err := service.TLS.Load()
+	transport, err := service.transport()
+	if err != nil {
+		return nil, err
+	}
+	// Load balancers use cookies to bring a question about an acknowledgement to the indexer that knows.
+	jar, err := cookiejar.New(nil)
+	if err != nil {
+		return nil, err
+	}
+	return &Endpoint{
+		service:  service,
+		current:  rand.IntN(len(service.URLs)),
+		scrubber: NewScrubber(transport, secret.Text(service.Credential), service.URLs...),
+		client: http.Client{
+			Transport: transport, Jar: jar, Timeout: RequestTimeout,
+			// A redirect would carry the credential and the events to a place that nobody configured.
+			CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+		},
+	}, nil
+}
+
+func (h HTTP) transport() (*http.Transport, error) {
+	tlsConfig, err := h.TLS.Load()
 	if err != nil {
 		return nil, err
 	}
@@ -77,23 +104,17 @@ func NewEndpoint(service HTTP) (*Endpoint, error) {
 		// A busy Splunk closes idle connections after 12 seconds.
 		IdleConnTimeout: 10 * time.Second,
 	}
-	if service.Proxy != "" {
-		proxy, err := url.Parse(service.Proxy)
+	if h.Proxy != "" {
+		proxy, err := url.Parse(h.Proxy.Reveal())
 		if err != nil || proxy.Host == "" {
-			return nil, fmt.Errorf("--%s-proxy must look like http://HOST:PORT", service.TLS.Prefix)
+			return nil, fmt.Errorf("--%s-proxy must look like http://HOST:PORT", h.TLS.Prefix)
 		}
 		transport.Proxy = http.ProxyURL(proxy)
 	}
-	// Load balancers use cookies to bring a question about an acknowledgement to the indexer that knows.
-	jar, err := cookiejar.New(nil)
-	return &Endpoint{service: service, current: rand.IntN(len(service.URLs)), client: http.Client{
-		Transport: transport, Jar: jar, Timeout: RequestTimeout,
-		// A redirect would carry the credential and the events to a place that nobody configured.
-		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
-	}}, err
+	return transport, nil
 }
 
-// Target lists the URLs without their credentials and queries.
+// Target lists the URLs without anything that may be a secret.
 func (e *Endpoint) Target() string {
 	names := make([]string, len(e.service.URLs))
 	for i, u := range e.service.URLs {
@@ -102,9 +123,7 @@ func (e *Endpoint) Target() string {
 	return strings.Join(names, ",")
 }
 
-func public(u *url.URL) string {
-	return (&url.URL{Scheme: u.Scheme, Host: u.Host, Path: u.Path}).String()
-}
+func public(u *url.URL) string { return secret.URL(u.String()).String() }
 
 func (e *Endpoint) host() string { return e.service.URLs[e.current].Host }
 
@@ -127,18 +146,29 @@ func (e *Endpoint) Perform(req *http.Request) (*http.Response, error) {
 		req.Header.Set("Authorization", scheme+" "+credential)
 	}
 	res, err := e.client.Do(req)
-	if withURL, ok := errors.AsType[*url.Error](err); ok {
-		if errors.Is(err, http.ErrSchemeMismatch) {
-			return nil, fmt.Errorf("%w: %s does not speak TLS; check the scheme and the port", ErrConfig, base.Host)
-		}
-		// The wrapper would show the URL's query.
-		err = ConnectionFault(e.service.TLS.Prefix, withURL.Err)
-		// Splunk hangs up on plain HTTP without a word, which cannot be told from a restart.
-		if base.Scheme == "http" && !errors.Is(err, ErrUnreachable) && !withURL.Timeout() {
-			err = fmt.Errorf("%w; if this port speaks TLS, the URL must start with https://", err)
-		}
+	if err != nil {
+		return nil, e.explain(base, err)
 	}
-	return res, err
+	res.Body = scrubbedBody{res.Body, e.scrubber}
+	return res, nil
+}
+
+// explain classifies the error of a request that got no reply, and says what to check.
+func (e *Endpoint) explain(base *url.URL, err error) error {
+	if errors.Is(err, http.ErrSchemeMismatch) {
+		return fmt.Errorf("%w: %s does not speak TLS; check the scheme and the port", ErrConfig, base.Host)
+	}
+	withURL, ok := errors.AsType[*url.Error](err)
+	if !ok {
+		return e.Scrub(err)
+	}
+	// The wrapper would show the whole URL.
+	fault := ConnectionFault(e.service.TLS.Prefix, e.Scrub(withURL.Err))
+	// Splunk hangs up on plain HTTP without a word, which cannot be told from a restart.
+	if base.Scheme == "http" && !errors.Is(fault, ErrUnreachable) && !withURL.Timeout() {
+		return fmt.Errorf("%w; if this port speaks TLS, the URL must start with https://", fault)
+	}
+	return fault
 }
 
 // Gzip compresses a request body into a buffer of its own, which net/http may still be reading after an early reply.
@@ -160,10 +190,11 @@ func (e *Endpoint) Close() error {
 	return nil
 }
 
-// Quote makes the service's words fit for a log: short, printable, and without a credential that they may echo.
+// Quote makes the service's words fit for a log: short, printable, and without a secret that they may echo.
 func (e *Endpoint) Quote(text string) string {
-	if _, credential := e.authorization(); credential != "" {
-		text = strings.ReplaceAll(text, credential, "[hidden]")
-	}
+	text = e.scrubber.Scrub(text[:min(len(text), maxScrubbed)])
 	return strconv.Quote(text[:min(len(text), maxExcerpt)])
 }
+
+// Scrub makes an error fit for a log, where it may quote the service's reply.
+func (e *Endpoint) Scrub(err error) error { return e.scrubber.Error(err) }

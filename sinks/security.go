@@ -6,22 +6,28 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"net"
 	"os"
+	"path/filepath"
 	"strings"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
+
+	"mcptap/internal/secret"
 )
 
 // Secret returns the value of the setting named key, or the content of its -file twin, which wins.
-func Secret(key, value, path string) (string, error) {
+func Secret(key string, given secret.Text, path string) (string, error) {
+	value := given.Reveal()
 	if path != "" {
 		data, err := readText(path)
 		if err != nil {
 			return "", fmt.Errorf("--%s-file: %w", key, err)
 		}
-		if value = string(data); strings.TrimSpace(value) == "" {
+		value = string(data)
+		if strings.TrimSpace(value) == "" {
 			return "", fmt.Errorf("--%s-file: %s is empty", key, path)
 		}
 	}
@@ -34,6 +40,10 @@ func Secret(key, value, path string) (string, error) {
 
 func readText(path string) ([]byte, error) {
 	f, err := os.Open(path)
+	if failed, ok := errors.AsType[*fs.PathError](err); ok && !filepath.IsAbs(path) {
+		// The token or the key itself may have been given in the place of its file.
+		failed.Path = secret.Argument(path).String()
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
+	"mcptap/internal/secret"
 	"mcptap/sinks"
 )
 
@@ -22,11 +23,11 @@ const maxReply = 64 << 20
 
 // Config says how to reach Splunk's REST API.
 type Config struct {
-	URL        string `key:"splunk-url" help:"Splunk's REST API, such as https://splunk.example.com:8089, for the baseline in its KV store"`
-	Token      string `key:"splunk-token" help:"Splunk authentication token" secret:"true"`
-	TokenFile  string `key:"splunk-token-file" help:"File that holds the Splunk authentication token"`
-	CAFile     string `key:"splunk-ca-file" help:"PEM file of the CA that signed the REST API's certificate"`
-	SkipVerify bool   `key:"splunk-insecure-skip-verify" help:"Accept any certificate from the REST API"`
+	URL        secret.URL  `key:"splunk-url" help:"Splunk's REST API, such as https://splunk.example.com:8089, for the baseline in its KV store"`
+	Token      secret.Text `key:"splunk-token" help:"Splunk authentication token"`
+	TokenFile  string      `key:"splunk-token-file" help:"File that holds the Splunk authentication token"`
+	CAFile     string      `key:"splunk-ca-file" help:"PEM file of the CA that signed the REST API's certificate"`
+	SkipVerify bool        `key:"splunk-insecure-skip-verify" help:"Accept any certificate from the REST API"`
 }
 
 // DefaultConfig has no URL, so nothing is followed.
@@ -48,7 +49,7 @@ func NewClient(cfg Config) (*Client, error) {
 
 // load reads the token and the CA, as it does again after a failure, since they may have been rotated.
 func (c *Client) load() error {
-	urls, err := sinks.ParseURLs("splunk-url", []string{c.cfg.URL})
+	urls, err := sinks.ParseURLs("splunk-url", []secret.URL{c.cfg.URL})
 	if err != nil {
 		return err
 	}
@@ -110,7 +111,7 @@ func (c *Client) call(ctx context.Context, method, path string, query url.Values
 		err = json.Unmarshal(data, reply, jsontext.AllowInvalidUTF8(true))
 	}
 	if err != nil {
-		return fmt.Errorf("the reply to %s is not from Splunk's REST API, which is usually on port 8089: %w", path, err)
+		return fmt.Errorf("the reply to %s is not from Splunk's REST API, which is usually on port 8089: %w", path, c.endpoint.Scrub(err))
 	}
 	return nil
 }

@@ -32,11 +32,7 @@ func (c *Config) Describe() string {
 	defaults := Default()
 	for _, s := range changed(&defaults, c) {
 		value := s.text()
-		address := strings.HasSuffix(s.key, "-url") || strings.HasSuffix(s.key, "-proxy")
 		switch {
-		// An MCP server's URL may have a key in its path too.
-		case s.secret || s.key == "upstream" || address && strings.ContainsAny(value, "@?"):
-			value = "(hidden)"
 		case s.typeName() == "":
 			value = fmt.Sprintf("(a list of %d)", s.field.Len())
 		case value == "":

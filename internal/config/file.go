@@ -14,6 +14,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"mcptap/baseline/policy"
+	"mcptap/internal/secret"
 )
 
 // fileReader applies one YAML file, and collects its faults.
@@ -78,6 +79,10 @@ func parseDocuments(data []byte) ([]*yaml.Node, error) {
 // syntaxError names the likely cause that an editor does not show.
 func syntaxError(err error, data []byte) error {
 	message := strings.TrimPrefix(err.Error(), "yaml: ")
+	if strings.Contains(message, "unknown anchor") {
+		// The library quotes the value, which may be a password.
+		return errors.New("a value starts with * and names no anchor; put it in quotes")
+	}
 	if bytes.ContainsAny(data, "\t\u00a0") {
 		message += "; the file has a tab or a no-break space, and YAML needs plain spaces"
 	}
@@ -112,7 +117,7 @@ func (r *fileReader) applyDocument(mapping *yaml.Node, all []setting) {
 }
 
 func applyValue(s setting, value *yaml.Node) error {
-	if s.secret {
+	if s.isSecret() {
 		return fmt.Errorf("%s is a secret: set %s, or name a file in %s-file", s.key, s.variable(), s.key)
 	}
 	text := value.Value
@@ -140,7 +145,8 @@ func (r *fileReader) values(mapping *yaml.Node, keys []string) iter.Seq2[int, *y
 			if i < 0 {
 				// The key itself is not named, since it may be a pasted secret.
 				meant := nearest(key.Value, keys)
-				r.report(key, "an unknown key (nearest: "+meant+")", fmt.Errorf("unknown key %q; the nearest is %q", key.Value, meant))
+				err := fmt.Errorf("unknown key %q; the nearest is %q", secret.Argument(key.Value), meant)
+				r.report(key, "an unknown key (nearest: "+meant+")", err)
 				continue
 			}
 			line, repeated := lines[i]

@@ -41,7 +41,7 @@ func (l *Loader) add(flags *pflag.FlagSet, all []setting, shared bool) {
 	}
 	flags.SortFlags = false
 	for _, s := range all {
-		if s.secret || s.typeName() == "" || slices.Contains(sharedKeys, s.key) != shared || flags.Lookup(s.key) != nil {
+		if s.isSecret() || s.typeName() == "" || slices.Contains(sharedKeys, s.key) != shared || flags.Lookup(s.key) != nil {
 			continue
 		}
 		if flag := flags.VarPF(flagValue{s, l.typed}, s.key, "", s.help); s.typeName() == "bool" {

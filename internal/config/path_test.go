@@ -25,7 +25,7 @@ func TestEveryTextSettingIsKnownToBeAPathOrNot(t *testing.T) {
 		elastic-proxy splunk-url interface vxlan-listen ports admin-listen listen upstream allowed-hosts`)
 	for _, s := range settings(new(Default())) {
 		isText := s.typeName() == "string" || s.typeName() == "list"
-		if isText && !s.secret && s.path == slices.Contains(notPaths, s.key) {
+		if isText && !s.isSecret() && s.path == slices.Contains(notPaths, s.key) {
 			t.Errorf(`%s needs either the tag unit:"path" or a place in this test's list`, s.key)
 		}
 	}

@@ -11,14 +11,16 @@ import (
 	"time"
 
 	"github.com/dustin/go-humanize"
+
+	"mcptap/internal/secret"
 )
 
 const variablePrefix = "MCPTAP_"
 
 // setting is one tagged field of a configuration struct, which is at once a flag, a key and a variable.
 type setting struct {
-	key, help     string
-	secret, bytes bool
+	key, help string
+	bytes     bool
 	// path is set by the tag unit:"path", and by any key that ends in -file.
 	path bool
 	// onInDoubt marks a switch that a slip in its name, its value or its place must not turn off.
@@ -38,7 +40,6 @@ func settings(section any) []setting {
 			all = append(all, setting{
 				key:        key,
 				help:       field.Tag.Get("help"),
-				secret:     field.Tag.Get("secret") == "true",
 				bytes:      field.Tag.Get("unit") == "bytes",
 				path:       field.Tag.Get("unit") == "path" || strings.HasSuffix(key, "-file"),
 				onInDoubt:  field.Tag.Get("doubt") == "on",
@@ -51,6 +52,9 @@ func settings(section any) []setting {
 	}
 	return all
 }
+
+// isSecret reports whether the setting is a secret as a whole, and so has no flag and no key.
+func (s setting) isSecret() bool { return s.field.Type() == reflect.TypeFor[secret.Text]() }
 
 func (s setting) variable() string {
 	return variablePrefix + strings.ToUpper(strings.ReplaceAll(s.key, "-", "_"))
@@ -77,8 +81,14 @@ func (s setting) parse(text string) (any, error) {
 			return ExpandPath(text)
 		}
 		return text, nil
+	case secret.Text:
+		return secret.Text(text), nil
+	case secret.URL:
+		return secret.URL(text), nil
 	case []string:
-		return strings.FieldsFunc(text, func(r rune) bool { return r == ',' || r == ' ' }), nil
+		return parseList[string](text), nil
+	case []secret.URL:
+		return parseList[secret.URL](text), nil
 	case bool:
 		return parseSwitch(text)
 	case time.Duration:
@@ -90,6 +100,14 @@ func (s setting) parse(text string) (any, error) {
 		return parseCount(text)
 	}
 	return nil, errors.New("it can only be set in the configuration file")
+}
+
+func parseList[Item ~string](text string) []Item {
+	items := []Item{}
+	for item := range strings.FieldsFuncSeq(text, func(r rune) bool { return r == ',' || r == ' ' }) {
+		items = append(items, Item(item))
+	}
+	return items
 }
 
 func parseSwitch(text string) (bool, error) {
@@ -132,7 +150,7 @@ func parseSize(text string) (int, error) {
 	return int(size), nil
 }
 
-// text returns the value as set would read it, and nothing for a zero value.
+// text returns the value as it may be shown, and nothing for a zero value.
 func (s setting) text() string {
 	switch {
 	case s.field.IsZero():
@@ -140,18 +158,22 @@ func (s setting) text() string {
 	case s.bytes:
 		return strings.NewReplacer(".0 ", "", " ", "").Replace(humanize.IBytes(uint64(s.field.Int())))
 	}
-	if list, ok := s.field.Interface().([]string); ok {
-		return strings.Join(list, ",")
+	if s.typeName() == "list" {
+		var items []string
+		for _, item := range s.field.Seq2() {
+			items = append(items, fmt.Sprint(item.Interface()))
+		}
+		return strings.Join(items, ",")
 	}
 	return fmt.Sprint(s.field.Interface())
 }
 
-// typeName is the word for the value in help, and empty for a setting that has no flag.
+// typeName is the word for the value in help, and empty for a setting that only the file can hold.
 func (s setting) typeName() string {
 	switch s.field.Interface().(type) {
-	case string:
+	case string, secret.Text, secret.URL:
 		return "string"
-	case []string:
+	case []string, []secret.URL:
 		return "list"
 	case bool:
 		return "bool"

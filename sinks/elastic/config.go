@@ -9,24 +9,25 @@ import (
 	"regexp"
 	"strings"
 
+	"mcptap/internal/secret"
 	"mcptap/sinks"
 )
 
 // Config says how to reach Elasticsearch.
 type Config struct {
-	URLs         []string `key:"elastic-url" connection:"elastic" help:"Elasticsearch URL; with several, the next takes over when one fails"`
-	CloudID      string   `key:"elastic-cloud-id" connection:"elastic" help:"Elastic Cloud ID, in place of a URL"`
-	APIKey       string   `key:"elastic-api-key" connection:"elastic" help:"Elasticsearch API key, encoded or as ID:KEY" secret:"true"`
-	APIKeyFile   string   `key:"elastic-api-key-file" connection:"elastic" help:"File that holds the API key"`
-	Username     string   `key:"elastic-username" connection:"elastic" help:"User for basic authentication"`
-	Password     string   `key:"elastic-password" connection:"elastic" help:"Password for basic authentication" secret:"true"`
-	PasswordFile string   `key:"elastic-password-file" connection:"elastic" help:"File that holds the password"`
-	Namespace    string   `key:"elastic-namespace" help:"Data stream namespace of ECS events; dev servers go to dev"`
-	CAFile       string   `key:"elastic-ca-file" connection:"elastic" help:"PEM file of the CA that signed Elasticsearch's certificate"`
-	CertFile     string   `key:"elastic-cert-file" connection:"elastic" help:"PEM client certificate for Elasticsearch"`
-	KeyFile      string   `key:"elastic-key-file" connection:"elastic" help:"PEM key of that certificate"`
-	SkipVerify   bool     `key:"elastic-insecure-skip-verify" connection:"elastic" help:"Accept any certificate from Elasticsearch"`
-	Proxy        string   `key:"elastic-proxy" connection:"elastic" help:"Proxy URL for Elasticsearch, in place of HTTPS_PROXY"`
+	URLs         []secret.URL `key:"elastic-url" connection:"elastic" help:"Elasticsearch URL; with several, the next takes over when one fails"`
+	CloudID      string       `key:"elastic-cloud-id" connection:"elastic" help:"Elastic Cloud ID, in place of a URL"`
+	APIKey       secret.Text  `key:"elastic-api-key" connection:"elastic" help:"Elasticsearch API key, encoded or as ID:KEY"`
+	APIKeyFile   string       `key:"elastic-api-key-file" connection:"elastic" help:"File that holds the API key"`
+	Username     string       `key:"elastic-username" connection:"elastic" help:"User for basic authentication"`
+	Password     secret.Text  `key:"elastic-password" connection:"elastic" help:"Password for basic authentication"`
+	PasswordFile string       `key:"elastic-password-file" connection:"elastic" help:"File that holds the password"`
+	Namespace    string       `key:"elastic-namespace" help:"Data stream namespace of ECS events; dev servers go to dev"`
+	CAFile       string       `key:"elastic-ca-file" connection:"elastic" help:"PEM file of the CA that signed Elasticsearch's certificate"`
+	CertFile     string       `key:"elastic-cert-file" connection:"elastic" help:"PEM client certificate for Elasticsearch"`
+	KeyFile      string       `key:"elastic-key-file" connection:"elastic" help:"PEM key of that certificate"`
+	SkipVerify   bool         `key:"elastic-insecure-skip-verify" connection:"elastic" help:"Accept any certificate from Elasticsearch"`
+	Proxy        secret.URL   `key:"elastic-proxy" connection:"elastic" help:"Proxy URL for Elasticsearch, in place of HTTPS_PROXY"`
 }
 
 // DefaultConfig has no URL, so the sink is off.
@@ -60,7 +61,7 @@ func (c Config) service() (sinks.HTTP, error) {
 }
 
 // addresses reads a Cloud ID, which is NAME:base64(DOMAIN[:PORT]$CLUSTER[:PORT]$KIBANA).
-func (c Config) addresses() ([]string, error) {
+func (c Config) addresses() ([]secret.URL, error) {
 	if (len(c.URLs) > 0) == (c.CloudID != "") {
 		return nil, errors.New("give one of --elastic-url and --elastic-cloud-id")
 	}
@@ -74,7 +75,8 @@ func (c Config) addresses() ([]string, error) {
 	}
 	domain, domainPort, _ := strings.Cut(parts[0], ":")
 	cluster, clusterPort, _ := strings.Cut(parts[1], ":")
-	return []string{"https://" + net.JoinHostPort(cluster+"."+domain, cmp.Or(clusterPort, domainPort, "443"))}, nil
+	host := net.JoinHostPort(cluster+"."+domain, cmp.Or(clusterPort, domainPort, "443"))
+	return []secret.URL{secret.URL("https://" + host)}, nil
 }
 
 func (c Config) authorization() (scheme, credential string, err error) {

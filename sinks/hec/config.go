@@ -12,6 +12,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"mcptap/emitter"
+	"mcptap/internal/secret"
 	"mcptap/sinks"
 )
 
@@ -23,8 +24,8 @@ const (
 
 // Config says how to reach the HTTP Event Collector.
 type Config struct {
-	URLs       []string      `key:"hec-url" connection:"hec" help:"Splunk HEC URL; with several, the next takes over when one fails"`
-	Token      string        `key:"hec-token" connection:"hec" help:"HEC token" secret:"true"`
+	URLs       []secret.URL  `key:"hec-url" connection:"hec" help:"Splunk HEC URL; with several, the next takes over when one fails"`
+	Token      secret.Text   `key:"hec-token" connection:"hec" help:"HEC token"`
 	TokenFile  string        `key:"hec-token-file" connection:"hec" help:"File that holds the HEC token"`
 	Index      string        `key:"hec-index" help:"Splunk index; empty for the token's default"`
 	Indexes    []string      `key:"hec-environment-index" help:"ENVIRONMENT=INDEX; unless given, dev goes to the index plus _dev"`
@@ -34,7 +35,7 @@ type Config struct {
 	CertFile   string        `key:"hec-cert-file" connection:"hec" help:"PEM client certificate for HEC"`
 	KeyFile    string        `key:"hec-key-file" connection:"hec" help:"PEM key of that certificate"`
 	SkipVerify bool          `key:"hec-insecure-skip-verify" connection:"hec" help:"Accept any certificate from HEC"`
-	Proxy      string        `key:"hec-proxy" connection:"hec" help:"Proxy URL for HEC, in place of HTTPS_PROXY"`
+	Proxy      secret.URL    `key:"hec-proxy" connection:"hec" help:"Proxy URL for HEC, in place of HTTPS_PROXY"`
 }
 
 // DefaultConfig has no URL, so the sink is off.

@@ -3,15 +3,17 @@ package proxy
 import (
 	"errors"
 	"net/url"
+
+	"mcptap/internal/secret"
 )
 
 // Config says where a proxy listens, and which server it stands for.
 type Config struct {
-	Listen       string   `key:"listen" help:"Address for clients; :PORT means every interface"`
-	Upstream     string   `key:"upstream" help:"URL of the MCP server"`
-	AllowedHosts []string `key:"allowed-hosts" help:"Host names by which clients may reach the proxy, besides localhost and addresses"`
-	CertFile     string   `key:"tls-cert-file" help:"PEM certificate, to serve TLS"`
-	KeyFile      string   `key:"tls-key-file" help:"PEM key of that certificate"`
+	Listen       string     `key:"listen" help:"Address for clients; :PORT means every interface"`
+	Upstream     secret.URL `key:"upstream" help:"URL of the MCP server"`
+	AllowedHosts []string   `key:"allowed-hosts" help:"Host names by which clients may reach the proxy, besides localhost and addresses"`
+	CertFile     string     `key:"tls-cert-file" help:"PEM certificate, to serve TLS"`
+	KeyFile      string     `key:"tls-key-file" help:"PEM key of that certificate"`
 
 	UpstreamH2C      bool   `key:"upstream-h2c" help:"Speak HTTP/2 without TLS to an http:// upstream"`
 	UpstreamCAFile   string `key:"upstream-ca-file" help:"PEM issuers to trust for the upstream, in place of the system's"`
@@ -24,7 +26,7 @@ func DefaultConfig() Config { return Config{Listen: "127.0.0.1:9628"} }
 
 // upstream never quotes the URL, whose query may be a key.
 func (c *Config) upstream() (*url.URL, error) {
-	u, err := url.Parse(c.Upstream)
+	u, err := url.Parse(c.Upstream.Reveal())
 	switch {
 	case err != nil || u.Hostname() == "" || u.Scheme != "http" && u.Scheme != "https":
 		return nil, errors.New("give --upstream, an http:// or https:// URL such as https://mcp.example.com/mcp")

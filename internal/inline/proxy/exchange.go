@@ -87,7 +87,7 @@ func (x *exchange) fail(w http.ResponseWriter, _ *http.Request, err error) {
 		return
 	}
 	if !errors.Is(err, context.Canceled) {
-		x.log.Warn().Err(sinks.ConnectionFault("upstream", err)).Msg("the upstream did not answer")
+		x.log.Warn().Err(sinks.ConnectionFault("upstream", x.scrubber.Error(err))).Msg("the upstream did not answer")
 	}
 	x.respond(http.StatusBadGateway, nil)
 	http.Error(w, "mcptap: the upstream did not answer; the proxy's log says why", http.StatusBadGateway)

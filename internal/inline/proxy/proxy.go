@@ -20,6 +20,7 @@ import (
 
 	"mcptap/internal/inline/enforce"
 	"mcptap/internal/inline/relay"
+	"mcptap/internal/secret"
 	"mcptap/sinks"
 )
 
@@ -42,6 +43,7 @@ type Proxy struct {
 	guard     *enforce.Guard
 	log       zerolog.Logger
 	errorLog  *stdlog.Logger
+	scrubber  secret.Scrubber
 	buffers   buffers
 	// busy counts the requests that will end by themselves.
 	busy atomic.Int64
@@ -54,10 +56,11 @@ func New(cfg Config, relay *relay.Relay, guard *enforce.Guard, log zerolog.Logge
 		return nil, err
 	}
 	p := &Proxy{cfg: cfg, upstream: upstream, relay: relay, guard: guard, log: log}
-	// No line of net/http's log has a URL or a header field.
-	p.errorLog = slog.NewLogLogger(zerolog.NewSlogHandler(log), slog.LevelWarn)
+	warnings := slog.NewLogLogger(zerolog.NewSlogHandler(log), slog.LevelWarn)
+	p.errorLog = stdlog.New(secret.LibraryLog{To: warnings.Writer()}, "", 0)
 	p.transport = http.DefaultTransport.(*http.Transport).Clone()
 	p.transport.DisableCompression, p.transport.MaxIdleConns, p.transport.MaxIdleConnsPerHost = true, maxIdle, maxIdle
+	p.scrubber = sinks.NewScrubber(p.transport, "", upstream)
 	if cfg.UpstreamH2C {
 		p.transport.Protocols = new(http.Protocols)
 		p.transport.Protocols.SetUnencryptedHTTP2(true)
