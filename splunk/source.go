@@ -22,7 +22,7 @@ type source struct {
 	read, readWhole time.Time
 }
 
-func (s *source) Identity() string { return "splunk " + s.client.cfg.URL }
+func (s *source) Identity() string { return "splunk " + s.client.cfg.URL.Reveal() }
 
 func (s *source) Read(ctx context.Context) (*baseline.Records, error) {
 	whole := s.read.IsZero() || s.read.Sub(s.readWhole).Abs() >= wholeEvery

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"mcptap/baseline"
+	"mcptap/internal/secret"
 )
 
 const token = "CANARY-token"
@@ -19,7 +20,7 @@ const token = "CANARY-token"
 func (s *site) connect(cfg Config) *Client {
 	server := httptest.NewTLSServer(s.API(token))
 	s.t.Cleanup(server.Close)
-	cfg.URL, cfg.CAFile = server.URL+"/", filepath.Join(s.t.TempDir(), "ca.pem")
+	cfg.URL, cfg.CAFile = secret.URL(server.URL+"/"), filepath.Join(s.t.TempDir(), "ca.pem")
 	s.check(os.WriteFile(cfg.CAFile, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}), 0o600))
 	c, err := NewClient(cfg)
 	s.check(err)
@@ -147,7 +148,7 @@ func TestARotatedTokenIsPickedUp(t *testing.T) {
 func TestSplunkWebIsNotTheAPI(t *testing.T) {
 	web := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "<html>") }))
 	defer web.Close()
-	c, err := NewClient(Config{URL: web.URL, Token: token})
+	c, err := NewClient(Config{URL: secret.URL(web.URL), Token: token})
 	if err == nil {
 		_, err = c.Pull(t.Context())
 	}

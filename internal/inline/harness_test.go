@@ -26,6 +26,7 @@ import (
 	"mcptap/internal/inline/relay"
 	"mcptap/internal/inline/wrap"
 	"mcptap/internal/must"
+	"mcptap/internal/secret"
 	"mcptap/internal/traffic"
 )
 
@@ -216,7 +217,7 @@ func (p *tap) web(reply func(http.ResponseWriter, string), configure ...func(*pr
 		handle(out, r)
 	}))
 	p.t.Cleanup(w.upstream.Close)
-	cfg := proxy.Config{Upstream: w.upstream.URL + "/mcp"}
+	cfg := proxy.Config{Upstream: secret.URL(w.upstream.URL + "/mcp")}
 	for _, change := range configure {
 		change(&cfg)
 	}

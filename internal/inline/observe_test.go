@@ -25,6 +25,7 @@ import (
 	"mcptap/internal/inline/proxy"
 	"mcptap/internal/mcp"
 	"mcptap/internal/must"
+	"mcptap/internal/secret"
 )
 
 func observing(t testing.TB, configure ...func(*engine.Config)) *tap {
@@ -244,7 +245,7 @@ func TestHTTP2OnBothSidesAndAGracefulStop(t *testing.T) {
 		} else {
 			upstream.Start()
 		}
-		cfg.Upstream = upstream.URL
+		cfg.Upstream = secret.URL(upstream.URL)
 		front := must.Get(proxy.New(cfg, p.relay, nil, zerolog.Nop()))
 		listener, stopped := must.Get(front.Listen()), make(chan error)
 		ctx, stop := context.WithCancel(t.Context())

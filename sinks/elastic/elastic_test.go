@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"mcptap/internal/secret"
 	"mcptap/sinks"
 	"mcptap/sinks/sinktest"
 )
@@ -17,7 +18,7 @@ func sendTo(t *testing.T, cfg Config, handler http.HandlerFunc) error {
 	t.Helper()
 	server := httptest.NewServer(handler)
 	defer server.Close()
-	cfg.URLs = []string{strings.Replace(server.URL, "//", "//in:url@", 1)}
+	cfg.URLs = []secret.URL{secret.URL(strings.Replace(server.URL, "//", "//in:url@", 1))}
 	s, err := New(cfg)
 	if err != nil {
 		t.Fatal(err)

@@ -13,13 +13,17 @@ import (
 	"time"
 
 	"mcptap/emitter"
+	"mcptap/internal/secret"
 	"mcptap/sinks"
 	"mcptap/sinks/sinktest"
 )
 
 func config(urls ...string) Config {
 	cfg := DefaultConfig()
-	cfg.URLs, cfg.Token = urls, sinktest.Token
+	cfg.Token = sinktest.Token
+	for _, u := range urls {
+		cfg.URLs = append(cfg.URLs, secret.URL(u))
+	}
 	return cfg
 }
 
@@ -150,7 +154,7 @@ func TestTheNextURLTakesOver(t *testing.T) {
 func TestProxy(t *testing.T) {
 	proxy := sinktest.NewReceiver(t)
 	cfg := config("http://splunk.invalid:8088")
-	cfg.Proxy = proxy.URL
+	cfg.Proxy = secret.URL(proxy.URL)
 	if err := sendOne(t, newSink(t, cfg)); err != nil || len(proxy.Events()) != 1 {
 		t.Errorf("the proxy got %d events: %v", len(proxy.Events()), err)
 	}

@@ -13,24 +13,25 @@ import (
 	"github.com/segmentio/kafka-go/sasl/plain"
 	"github.com/segmentio/kafka-go/sasl/scram"
 
+	"mcptap/internal/secret"
 	"mcptap/sinks"
 )
 
 // Config says how to reach Kafka, and what to write there.
 type Config struct {
-	Brokers      []string `key:"kafka-brokers" connection:"kafka" help:"Kafka brokers, as HOST:PORT"`
-	Topic        string   `key:"kafka-topic" connection:"kafka" help:"Kafka topic for events"`
-	Format       string   `key:"kafka-format" help:"Record values: flat, ecs, or hec for Splunk Connect for Kafka"`
-	Compression  string   `key:"kafka-compression" help:"none, gzip, snappy, lz4 or zstd"`
-	TLS          bool     `key:"kafka-tls" connection:"kafka" doubt:"on" help:"Use TLS, as any Kafka certificate setting also does"`
-	CAFile       string   `key:"kafka-ca-file" connection:"kafka" help:"PEM file of the CA that signed the brokers' certificates"`
-	CertFile     string   `key:"kafka-cert-file" connection:"kafka" help:"PEM client certificate for Kafka"`
-	KeyFile      string   `key:"kafka-key-file" connection:"kafka" help:"PEM key of that certificate"`
-	SkipVerify   bool     `key:"kafka-insecure-skip-verify" connection:"kafka" help:"Accept any certificate from the brokers"`
-	SASL         string   `key:"kafka-sasl" connection:"kafka" help:"SASL mechanism: plain, scram-sha-256 or scram-sha-512"`
-	Username     string   `key:"kafka-username" connection:"kafka" help:"SASL user"`
-	Password     string   `key:"kafka-password" connection:"kafka" help:"SASL password" secret:"true"`
-	PasswordFile string   `key:"kafka-password-file" connection:"kafka" help:"File that holds the SASL password"`
+	Brokers      []string    `key:"kafka-brokers" connection:"kafka" help:"Kafka brokers, as HOST:PORT"`
+	Topic        string      `key:"kafka-topic" connection:"kafka" help:"Kafka topic for events"`
+	Format       string      `key:"kafka-format" help:"Record values: flat, ecs, or hec for Splunk Connect for Kafka"`
+	Compression  string      `key:"kafka-compression" help:"none, gzip, snappy, lz4 or zstd"`
+	TLS          bool        `key:"kafka-tls" connection:"kafka" doubt:"on" help:"Use TLS, as any Kafka certificate setting also does"`
+	CAFile       string      `key:"kafka-ca-file" connection:"kafka" help:"PEM file of the CA that signed the brokers' certificates"`
+	CertFile     string      `key:"kafka-cert-file" connection:"kafka" help:"PEM client certificate for Kafka"`
+	KeyFile      string      `key:"kafka-key-file" connection:"kafka" help:"PEM key of that certificate"`
+	SkipVerify   bool        `key:"kafka-insecure-skip-verify" connection:"kafka" help:"Accept any certificate from the brokers"`
+	SASL         string      `key:"kafka-sasl" connection:"kafka" help:"SASL mechanism: plain, scram-sha-256 or scram-sha-512"`
+	Username     string      `key:"kafka-username" connection:"kafka" help:"SASL user"`
+	Password     secret.Text `key:"kafka-password" connection:"kafka" help:"SASL password"`
+	PasswordFile string      `key:"kafka-password-file" connection:"kafka" help:"File that holds the SASL password"`
 }
 
 // DefaultConfig has no broker, so the sink is off.

@@ -17,6 +17,7 @@ import (
 
 	"mcptap/emitter"
 	"mcptap/internal/must"
+	"mcptap/internal/secret"
 	"mcptap/sinks/sinktest"
 )
 
@@ -67,8 +68,8 @@ func drain(b *testing.B, d *Delivery) {
 // BenchmarkDrain times events from Append, through the spool, to a receiver in this process that discards them.
 func BenchmarkDrain(b *testing.B) {
 	for name, point := range map[string]func(*testing.B, *Config){
-		"hec":     func(b *testing.B, c *Config) { c.HEC.URLs, c.HEC.Token = []string{discarder(b)}, "any" },
-		"elastic": func(b *testing.B, c *Config) { c.Elastic.URLs = []string{discarder(b)} },
+		"hec":     func(b *testing.B, c *Config) { c.HEC.URLs, c.HEC.Token = []secret.URL{secret.URL(discarder(b))}, "any" },
+		"elastic": func(b *testing.B, c *Config) { c.Elastic.URLs = []secret.URL{secret.URL(discarder(b))} },
 		"kafka":   func(b *testing.B, c *Config) { c.Kafka.Brokers = discardingBroker(b, c.Kafka.Topic) },
 		"file":    func(b *testing.B, c *Config) { c.File.Path = filepath.Join(b.TempDir(), "events") },
 	} {
@@ -90,7 +91,7 @@ func BenchmarkFileWithoutSpool(b *testing.B) {
 // BenchmarkShortRun is the share of delivery in a process that lives for one event.
 func BenchmarkShortRun(b *testing.B) {
 	cfg, opts := DefaultConfig(), Options{StateDir: b.TempDir()}
-	cfg.HEC.URLs, cfg.HEC.Token = []string{discarder(b)}, "any"
+	cfg.HEC.URLs, cfg.HEC.Token = []secret.URL{secret.URL(discarder(b))}, "any"
 	b.ReportAllocs()
 	for b.Loop() {
 		d := open(b, cfg, opts)

@@ -20,6 +20,7 @@ import (
 
 	"mcptap/emitter"
 	"mcptap/internal/must"
+	"mcptap/internal/secret"
 	"mcptap/sinks/sinktest"
 )
 
@@ -55,11 +56,13 @@ func httpSubject(t *testing.T, point func(*Config, string)) subject {
 }
 
 func hecSubject(t *testing.T) subject {
-	return httpSubject(t, func(c *Config, url string) { c.HEC.URLs, c.HEC.Token = []string{url}, sinktest.Token })
+	return httpSubject(t, func(c *Config, url string) { c.HEC.URLs, c.HEC.Token = []secret.URL{secret.URL(url)}, sinktest.Token })
 }
 
 func elasticSubject(t *testing.T) subject {
-	return httpSubject(t, func(c *Config, url string) { c.Elastic.URLs, c.Elastic.APIKey = []string{url}, sinktest.Token })
+	return httpSubject(t, func(c *Config, url string) {
+		c.Elastic.URLs, c.Elastic.APIKey = []secret.URL{secret.URL(url)}, sinktest.Token
+	})
 }
 
 func kafkaSubject(t *testing.T) subject {

@@ -22,13 +22,14 @@ import (
 
 	"mcptap/emitter"
 	"mcptap/internal/must"
+	"mcptap/internal/secret"
 	"mcptap/sinks/sinktest"
 	"mcptap/sinks/spool"
 )
 
 func deadHEC(t *testing.T) Config {
 	cfg := DefaultConfig()
-	cfg.HEC.URLs, cfg.HEC.Token = []string{"http://" + sinktest.FreeAddress(t)}, sinktest.Token
+	cfg.HEC.URLs, cfg.HEC.Token = []secret.URL{secret.URL("http://" + sinktest.FreeAddress(t))}, sinktest.Token
 	return cfg
 }
 
@@ -69,7 +70,7 @@ func TestADeadSinkHoldsUpNoOther(t *testing.T) {
 	if stats := d.Stats(); stats.SpoolDepth != 1000 || d.Durable() != 1000 || d.Acknowledged() != 0 {
 		t.Errorf("durable %d, acknowledged %d, %+v", d.Durable(), d.Acknowledged(), stats)
 	}
-	wantError(t, exit(d), "hec "+dead.HEC.URLs[0]+": 1000 events not delivered")
+	wantError(t, exit(d), "hec "+dead.HEC.URLs[0].String()+": 1000 events not delivered")
 }
 
 func TestACorrectedURLReceivesWhatWasKept(t *testing.T) {
@@ -127,7 +128,7 @@ func TestProcessesShareASpool(t *testing.T) {
 func TestProcessesWithOneURLKeepTheirOwnIndexes(t *testing.T) {
 	t.Parallel()
 	opts, r, cfg := Options{StateDir: t.TempDir()}, sinktest.NewReceiver(t), DefaultConfig()
-	cfg.HEC.URLs, cfg.HEC.Token = []string{r.URL}, "wrong"
+	cfg.HEC.URLs, cfg.HEC.Token = []secret.URL{secret.URL(r.URL)}, "wrong"
 	first := open(t, cfg, opts)
 	first.Append(sinktest.Event(0))
 	stored(t, first)
@@ -214,10 +215,10 @@ func TestARecordingLosesNothingToAFullSpoolOrASlowSink(t *testing.T) {
 
 func TestARecordingGivesUpADeadSinkAndShowsNoSecret(t *testing.T) {
 	t.Parallel()
-	const secret = "s3cret-value"
+	const password = "s3cret-value"
 	wrongToken, unreachable := hecSubject(t).cfg, DefaultConfig()
-	wrongToken.HEC.Token = secret
-	unreachable.Elastic.URLs = []string{"http://user:" + secret + "@" + sinktest.FreeAddress(t) + "?key=" + secret}
+	wrongToken.HEC.Token = password
+	unreachable.Elastic.URLs = []secret.URL{secret.URL("http://user:" + password + "@" + sinktest.FreeAddress(t) + "?key=" + password)}
 	for name, c := range map[string]struct {
 		cfg   Config
 		state string
@@ -248,7 +249,7 @@ func TestARecordingGivesUpADeadSinkAndShowsNoSecret(t *testing.T) {
 				written.Write(data)
 				return nil
 			})
-			if strings.Contains(written.String(), secret) {
+			if strings.Contains(written.String(), password) {
 				t.Errorf("the secret is in the log, the error or the state: %.600s", &written)
 			}
 		})
@@ -444,7 +445,7 @@ func TestValidateNamesTheSetting(t *testing.T) {
 	for want, change := range map[string]func(*Config){
 		"--spool-limit":           func(c *Config) { c.SpoolLimit = 1 },
 		"--output-format":         func(c *Config) { c.File.Format = "xml" },
-		"--hec-url must":          func(c *Config) { c.HEC.URLs = []string{"user:hunter2@splunk:8088"} },
+		"--hec-url must":          func(c *Config) { c.HEC.URLs = []secret.URL{"user:hunter2@splunk:8088"} },
 		"MCPTAP_HEC_TOKEN":        func(c *Config) { c.HEC.Token = "" },
 		"--hec-token-file":        func(c *Config) { c.HEC.TokenFile = "absent" },
 		"--hec-ca-file":           func(c *Config) { c.HEC.CAFile = "config.go" },

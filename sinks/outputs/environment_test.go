@@ -5,6 +5,7 @@ import (
 
 	"mcptap/emitter"
 	"mcptap/internal/must"
+	"mcptap/internal/secret"
 	"mcptap/sinks/sinktest"
 )
 
@@ -28,8 +29,10 @@ func eventsAt(r *sinktest.Receiver) (events []emitter.Event) {
 func TestARefusedIndexHoldsUpNoOther(t *testing.T) {
 	t.Parallel()
 	for index, point := range map[string]func(*Config, string){
-		"mcp_dev":                func(c *Config, url string) { c.HEC.URLs, c.HEC.Token = []string{url}, sinktest.Token },
-		"logs-mcptap.events-dev": func(c *Config, url string) { c.Elastic.URLs, c.Elastic.APIKey = []string{url}, sinktest.Token },
+		"mcp_dev": func(c *Config, url string) { c.HEC.URLs, c.HEC.Token = []secret.URL{secret.URL(url)}, sinktest.Token },
+		"logs-mcptap.events-dev": func(c *Config, url string) {
+			c.Elastic.URLs, c.Elastic.APIKey = []secret.URL{secret.URL(url)}, sinktest.Token
+		},
 	} {
 		t.Run(index, func(t *testing.T) {
 			t.Parallel()
@@ -60,7 +63,7 @@ func TestARefusedIndexHoldsUpNoOther(t *testing.T) {
 func TestARecordingGivesUpOnlyTheRefusedIndex(t *testing.T) {
 	t.Parallel()
 	r, cfg := sinktest.NewReceiver(t), deadHEC(t)
-	cfg.HEC.URLs = []string{r.URL}
+	cfg.HEC.URLs = []secret.URL{secret.URL(r.URL)}
 	r.Bar("mcp_dev")
 	d := open(t, cfg, Options{Policy: RecordingPolicy()})
 	for range 10 {

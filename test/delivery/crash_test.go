@@ -16,6 +16,7 @@ import (
 
 	"mcptap/emitter"
 	"mcptap/internal/must"
+	"mcptap/internal/secret"
 	"mcptap/sinks/outputs"
 	"mcptap/sinks/sinktest"
 	"mcptap/test/services"
@@ -33,7 +34,7 @@ func TestMain(m *testing.M) {
 
 func toHEC(url string) outputs.Config {
 	cfg := outputs.DefaultConfig()
-	cfg.HEC.URLs, cfg.HEC.Token = []string{url}, sinktest.Token
+	cfg.HEC.URLs, cfg.HEC.Token = []secret.URL{secret.URL(url)}, sinktest.Token
 	return cfg
 }
 

@@ -16,6 +16,7 @@ import (
 
 	"mcptap/emitter"
 	"mcptap/internal/must"
+	"mcptap/internal/secret"
 	"mcptap/sinks/outputs"
 	"mcptap/sinks/sinktest"
 	"mcptap/test/elasticrules"
@@ -41,7 +42,7 @@ func send(t *testing.T, cfg outputs.Config, events ...*emitter.Event) error {
 func TestHECWithAcknowledgements(t *testing.T) {
 	receiver := services.StartHEC(t)
 	cfg := outputs.DefaultConfig()
-	cfg.HEC.URLs, cfg.HEC.Token, cfg.HEC.Ack = []string{receiver.URL + "/services/collector"}, "any", true
+	cfg.HEC.URLs, cfg.HEC.Token, cfg.HEC.Ack = []secret.URL{secret.URL(receiver.URL + "/services/collector")}, "any", true
 	events := everyKind()
 	for n := range 3000 {
 		events = append(events, sinktest.Event(n))
@@ -160,7 +161,7 @@ func TestOpenSearch(t *testing.T) {
 		}
 	}
 	cfg := outputs.DefaultConfig()
-	cfg.Elastic.URLs = []string{url}
+	cfg.Elastic.URLs = []secret.URL{secret.URL(url)}
 	binary := services.Binary(t)
 	setup := func() string {
 		out, err := exec.Command(binary, "elastic", "setup", "--elastic-url", url).CombinedOutput()

@@ -17,6 +17,7 @@ import (
 	"mcptap/dashboards"
 	"mcptap/emitter"
 	"mcptap/internal/must"
+	"mcptap/internal/secret"
 	"mcptap/internal/traffic"
 	"mcptap/sinks/outputs"
 	"mcptap/sinks/sinktest"
@@ -109,7 +110,7 @@ func (c cluster) events() []emitter.Event {
 
 func (c cluster) deliver(events []emitter.Event) {
 	cfg := outputs.DefaultConfig()
-	cfg.Elastic.URLs = []string{c.url}
+	cfg.Elastic.URLs = []secret.URL{secret.URL(c.url)}
 	delivery, err := outputs.Open(cfg, outputs.Options{Policy: outputs.RecordingPolicy()})
 	must.Succeed(c, err)
 	for i := range events {

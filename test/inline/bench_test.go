@@ -28,6 +28,7 @@ import (
 	"mcptap/internal/inline/proxy"
 	"mcptap/internal/inline/relay"
 	"mcptap/internal/must"
+	"mcptap/internal/secret"
 	"mcptap/internal/traffic"
 	"mcptap/sinks/outputs"
 	"mcptap/sinks/sinktest"
@@ -165,7 +166,7 @@ func BenchmarkProxy(b *testing.B) {
 			guard = enforce.NewGuard(cfg.Decode, relay)
 			guard.Start(e)
 		}
-		ours, bare := serve(must.Get(proxy.New(proxy.Config{Upstream: upstream}, relay, guard, zerolog.Nop()))), serve(plain)
+		ours, bare := serve(must.Get(proxy.New(proxy.Config{Upstream: secret.URL(upstream)}, relay, guard, zerolog.Nop()))), serve(plain)
 
 		transport := &http.Transport{MaxIdleConnsPerHost: clients}
 		load := func(url string) {
