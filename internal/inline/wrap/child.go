@@ -22,13 +22,6 @@ const (
 	pipeSize    = 1 << 20
 )
 
-// Command is a server and the client's streams. Args and Env are secrets.
-type Command struct {
-	Args, Env      []string
-	Stdin          io.Reader
-	Stdout, Stderr io.Writer
-}
-
 // Child is a running server.
 type Child struct {
 	cmd     *exec.Cmd
@@ -40,8 +33,13 @@ type Child struct {
 
 // Start runs the server, whose traffic flows from then on.
 func Start(command Command, filter Filter) (*Child, error) {
-	cmd := exec.Command(command.Args[0], command.Args[1:]...)
-	cmd.Env, cmd.Stderr, cmd.SysProcAttr, cmd.WaitDelay = command.Env, command.Stderr, attributes(), lingerTick*lingerTicks
+	cmd, err := program(command.Args[0], command.Args[1:])
+	if err != nil {
+		return nil, command.startError(err)
+	}
+	cmd.Env = command.Env
+	cmd.Stderr = command.Stderr
+	cmd.WaitDelay = lingerTick * lingerTicks
 	toServer, err := cmd.StdinPipe()
 	if err != nil {
 		return nil, err
@@ -65,7 +63,7 @@ func Start(command Command, filter Filter) (*Child, error) {
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	if err := c.start(); err != nil {
 		signal.Stop(c.signals)
-		return nil, errors.Join(err, fromServer.Close())
+		return nil, errors.Join(command.startError(err), fromServer.Close())
 	}
 	requests, responses := filter(toServer, command.Stdout)
 	go pump(command.Stdin, requests, toServer)
