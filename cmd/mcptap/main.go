@@ -5,9 +5,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log"
 	"os"
 	"os/signal"
 	"syscall"
+
+	"mcptap/internal/secret"
 )
 
 // exitStatus is an error that has been reported already, and only sets the status.
@@ -16,6 +19,7 @@ type exitStatus int
 func (s exitStatus) Error() string { return fmt.Sprintf("exit status %d", int(s)) }
 
 func main() {
+	log.SetOutput(secret.LibraryLog{To: os.Stderr})
 	os.Exit(execute(context.Background(), newApp(os.Stdin, os.Stdout, os.Stderr), os.Args[1:]))
 }
 
@@ -35,7 +39,7 @@ func execute(ctx context.Context, a *app, args []string) int {
 		return int(status)
 	}
 	if err != nil {
-		fmt.Fprintln(a.stderr, "mcptap:", err)
+		fmt.Fprintln(a.stderr, "mcptap:", errorText(err))
 		return 1
 	}
 	return 0
