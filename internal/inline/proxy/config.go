@@ -9,11 +9,12 @@ import (
 
 // Config says where a proxy listens, and which server it stands for.
 type Config struct {
-	Listen       string     `key:"listen" help:"Address for clients; :PORT means every interface"`
-	Upstream     secret.URL `key:"upstream" help:"URL of the MCP server"`
-	AllowedHosts []string   `key:"allowed-hosts" help:"Host names by which clients may reach the proxy, besides localhost and addresses"`
-	CertFile     string     `key:"tls-cert-file" help:"PEM certificate, to serve TLS"`
-	KeyFile      string     `key:"tls-key-file" help:"PEM key of that certificate"`
+	Listen         string     `key:"listen" help:"Address for clients; :PORT means every interface"`
+	Upstream       secret.URL `key:"upstream" help:"URL of the MCP server"`
+	AllowedHosts   []string   `key:"allowed-hosts" help:"Host names by which clients may reach the proxy, besides localhost and addresses"`
+	AllowedOrigins []string   `key:"allowed-origins" help:"Origins of the web pages that may use the proxy, such as https://app.example.com"`
+	CertFile       string     `key:"tls-cert-file" help:"PEM certificate, to serve TLS"`
+	KeyFile        string     `key:"tls-key-file" help:"PEM key of that certificate"`
 
 	UpstreamH2C      bool   `key:"upstream-h2c" help:"Speak HTTP/2 without TLS to an http:// upstream"`
 	UpstreamCAFile   string `key:"upstream-ca-file" help:"PEM issuers to trust for the upstream, in place of the system's"`

@@ -37,6 +37,7 @@ const (
 type Proxy struct {
 	cfg       Config
 	upstream  *url.URL
+	origins   []string
 	transport *http.Transport
 	serverTLS *tls.Config
 	relay     *relay.Relay
@@ -55,7 +56,11 @@ func New(cfg Config, relay *relay.Relay, guard *enforce.Guard, log zerolog.Logge
 	if err != nil {
 		return nil, err
 	}
-	p := &Proxy{cfg: cfg, upstream: upstream, relay: relay, guard: guard, log: log}
+	origins, err := cfg.origins()
+	if err != nil {
+		return nil, err
+	}
+	p := &Proxy{cfg: cfg, upstream: upstream, origins: origins, relay: relay, guard: guard, log: log}
 	warnings := slog.NewLogLogger(zerolog.NewSlogHandler(log), slog.LevelWarn)
 	p.errorLog = stdlog.New(secret.LibraryLog{To: warnings.Writer()}, "", 0)
 	p.transport = http.DefaultTransport.(*http.Transport).Clone()

@@ -21,22 +21,30 @@ func (p *Proxy) check(r *http.Request) (status int, why string) {
 		return http.StatusBadRequest, "a path must not climb"
 	case !p.answersTo(r):
 		return http.StatusForbidden, "the Host is not one of this proxy's; see --allowed-hosts"
+	case !p.allowsOrigin(r):
+		return http.StatusForbidden, "this web page's origin may not use the proxy; see --allowed-origins"
 	}
 	return 0, ""
 }
 
 // answersTo stops DNS rebinding, which the upstream cannot once the Host is its own.
 func (p *Proxy) answersTo(r *http.Request) bool {
-	host := strings.TrimSuffix(strings.ToLower((&url.URL{Host: r.Host}).Hostname()), ".")
-	if host == "localhost" || slices.ContainsFunc(p.cfg.AllowedHosts, func(allowed string) bool { return strings.EqualFold(allowed, host) }) {
-		return true
-	}
-	if _, err := netip.ParseAddr(host); err == nil {
+	if p.knowsHost(r) {
 		return true
 	}
 	// A certificate proves the name, and across a network the proxy cannot know its names unless it is told.
 	dialled, _ := r.Context().Value(http.LocalAddrContextKey).(*net.TCPAddr)
 	return len(p.cfg.AllowedHosts) == 0 && (r.TLS != nil || dialled != nil && !dialled.IP.IsLoopback())
+}
+
+// knowsHost reports whether the Host is one that nobody else's DNS can point here.
+func (p *Proxy) knowsHost(r *http.Request) bool {
+	host := strings.TrimSuffix(strings.ToLower((&url.URL{Host: r.Host}).Hostname()), ".")
+	if host == "localhost" || slices.ContainsFunc(p.cfg.AllowedHosts, func(allowed string) bool { return strings.EqualFold(allowed, host) }) {
+		return true
+	}
+	_, err := netip.ParseAddr(host)
+	return err == nil
 }
 
 // rewrite keeps the client's path, so that HTTP+SSE endpoints and OAuth discovery work, and takes / for the upstream's own.
