@@ -2,6 +2,7 @@ package sinks
 
 import (
 	"bytes"
+	"crypto/tls"
 	"encoding/base64"
 	"errors"
 	"fmt"
@@ -11,6 +12,7 @@ import (
 	"net/http"
 	"net/http/cookiejar"
 	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -92,6 +94,10 @@ func NewEndpoint(service HTTP) (*Endpoint, error) {
 }
 
 func (h HTTP) transport() (*http.Transport, error) {
+	plain := slices.ContainsFunc(h.URLs, func(u *url.URL) bool { return u.Scheme == "http" })
+	if plain && len(h.TLS.Fingerprints) > 0 {
+		return nil, fmt.Errorf("--%s-fingerprint needs an https:// URL", h.TLS.Prefix)
+	}
 	tlsConfig, err := h.TLS.Load()
 	if err != nil {
 		return nil, err
@@ -163,7 +169,11 @@ func (e *Endpoint) explain(base *url.URL, err error) error {
 		return e.Scrub(err)
 	}
 	// The wrapper would show the whole URL.
-	fault := ConnectionFault(e.service.TLS.Prefix, e.Scrub(withURL.Err))
+	cause := e.Scrub(withURL.Err)
+	if refused, ok := errors.AsType[*tls.CertificateVerificationError](cause); ok {
+		return certificateFault(e.service.TLS.Prefix, cause, refused.UnverifiedCertificates[0])
+	}
+	fault := ConnectionFault(e.service.TLS.Prefix, cause)
 	// Splunk hangs up on plain HTTP without a word, which cannot be told from a restart.
 	if base.Scheme == "http" && !errors.Is(fault, ErrUnreachable) && !withURL.Timeout() {
 		return fmt.Errorf("%w; if this port speaks TLS, the URL must start with https://", fault)

@@ -57,11 +57,20 @@ type TLS struct {
 	Prefix                    string
 	CAFile, CertFile, KeyFile string
 	SkipVerify                bool
+	// Fingerprints, as they were pasted, are those of the only certificates to accept.
+	Fingerprints []string
 }
 
 // Load reads the files.
 func (t TLS) Load() (*tls.Config, error) {
 	cfg := &tls.Config{InsecureSkipVerify: t.SkipVerify}
+	if len(t.Fingerprints) > 0 {
+		pinned, err := parseFingerprints(t.Fingerprints)
+		if err != nil {
+			return nil, fmt.Errorf("--%s-fingerprint: %w", t.Prefix, err)
+		}
+		pin(cfg, pinned)
+	}
 	if t.CAFile != "" {
 		pem, err := readText(t.CAFile)
 		if err != nil {

@@ -23,11 +23,12 @@ const maxReply = 64 << 20
 
 // Config says how to reach Splunk's REST API.
 type Config struct {
-	URL        secret.URL  `key:"splunk-url" help:"Splunk's REST API, such as https://splunk.example.com:8089, for the baseline in its KV store"`
-	Token      secret.Text `key:"splunk-token" help:"Splunk authentication token"`
-	TokenFile  string      `key:"splunk-token-file" help:"File that holds the Splunk authentication token"`
-	CAFile     string      `key:"splunk-ca-file" help:"PEM file of the CA that signed the REST API's certificate"`
-	SkipVerify bool        `key:"splunk-insecure-skip-verify" help:"Accept any certificate from the REST API"`
+	URL          secret.URL  `key:"splunk-url" help:"Splunk's REST API, such as https://splunk.example.com:8089, for the baseline in its KV store"`
+	Token        secret.Text `key:"splunk-token" help:"Splunk authentication token"`
+	TokenFile    string      `key:"splunk-token-file" help:"File that holds the Splunk authentication token"`
+	CAFile       string      `key:"splunk-ca-file" help:"PEM file of the CA that signed the REST API's certificate"`
+	Fingerprints []string    `key:"splunk-fingerprint" help:"SHA-256 fingerprint of the REST API's certificate, to trust in place of a CA"`
+	SkipVerify   bool        `key:"splunk-insecure-skip-verify" help:"Accept any certificate from the REST API"`
 }
 
 // DefaultConfig has no URL, so nothing is followed.
@@ -62,7 +63,7 @@ func (c *Client) load() error {
 	}
 	c.endpoint, err = sinks.NewEndpoint(sinks.HTTP{
 		URLs: urls, Scheme: "Bearer", Credential: strings.TrimPrefix(token, "Bearer "),
-		TLS: sinks.TLS{Prefix: "splunk", CAFile: c.cfg.CAFile, SkipVerify: c.cfg.SkipVerify},
+		TLS: sinks.TLS{Prefix: "splunk", CAFile: c.cfg.CAFile, SkipVerify: c.cfg.SkipVerify, Fingerprints: c.cfg.Fingerprints},
 	})
 	return err
 }

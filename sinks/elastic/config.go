@@ -24,6 +24,7 @@ type Config struct {
 	PasswordFile string       `key:"elastic-password-file" connection:"elastic" help:"File that holds the password"`
 	Namespace    string       `key:"elastic-namespace" help:"Data stream namespace of ECS events; dev servers go to dev"`
 	CAFile       string       `key:"elastic-ca-file" connection:"elastic" help:"PEM file of the CA that signed Elasticsearch's certificate"`
+	Fingerprints []string     `key:"elastic-fingerprint" connection:"elastic" help:"SHA-256 fingerprint of Elasticsearch's own certificate, to trust in place of a CA"`
 	CertFile     string       `key:"elastic-cert-file" connection:"elastic" help:"PEM client certificate for Elasticsearch"`
 	KeyFile      string       `key:"elastic-key-file" connection:"elastic" help:"PEM key of that certificate"`
 	SkipVerify   bool         `key:"elastic-insecure-skip-verify" connection:"elastic" help:"Accept any certificate from Elasticsearch"`
@@ -44,8 +45,10 @@ func (c Config) Files() []string {
 var namespace = regexp.MustCompile(`^[a-z0-9_]+$`)
 
 func (c Config) service() (sinks.HTTP, error) {
-	service := sinks.HTTP{Proxy: c.Proxy,
-		TLS: sinks.TLS{Prefix: "elastic", CAFile: c.CAFile, CertFile: c.CertFile, KeyFile: c.KeyFile, SkipVerify: c.SkipVerify}}
+	service := sinks.HTTP{Proxy: c.Proxy, TLS: sinks.TLS{
+		Prefix: "elastic", CAFile: c.CAFile, CertFile: c.CertFile, KeyFile: c.KeyFile,
+		SkipVerify: c.SkipVerify, Fingerprints: c.Fingerprints,
+	}}
 	if !namespace.MatchString(c.Namespace) {
 		return service, fmt.Errorf("--elastic-namespace is %q, and must be lower-case letters, digits and '_'", c.Namespace)
 	}

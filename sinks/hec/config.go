@@ -24,18 +24,19 @@ const (
 
 // Config says how to reach the HTTP Event Collector.
 type Config struct {
-	URLs       []secret.URL  `key:"hec-url" connection:"hec" help:"Splunk HEC URL; with several, the next takes over when one fails"`
-	Token      secret.Text   `key:"hec-token" connection:"hec" help:"HEC token"`
-	TokenFile  string        `key:"hec-token-file" connection:"hec" help:"File that holds the HEC token"`
-	Index      string        `key:"hec-index" help:"Splunk index; empty for the token's default"`
-	Indexes    []string      `key:"hec-environment-index" help:"ENVIRONMENT=INDEX; unless given, dev goes to the index plus _dev"`
-	Ack        bool          `key:"hec-ack" help:"Keep events until the indexers acknowledge them"`
-	AckTimeout time.Duration `key:"hec-ack-timeout" help:"Send again what the indexers have not acknowledged in this time"`
-	CAFile     string        `key:"hec-ca-file" connection:"hec" help:"PEM file of the CA that signed HEC's certificate"`
-	CertFile   string        `key:"hec-cert-file" connection:"hec" help:"PEM client certificate for HEC"`
-	KeyFile    string        `key:"hec-key-file" connection:"hec" help:"PEM key of that certificate"`
-	SkipVerify bool          `key:"hec-insecure-skip-verify" connection:"hec" help:"Accept any certificate from HEC"`
-	Proxy      secret.URL    `key:"hec-proxy" connection:"hec" help:"Proxy URL for HEC, in place of HTTPS_PROXY"`
+	URLs         []secret.URL  `key:"hec-url" connection:"hec" help:"Splunk HEC URL; with several, the next takes over when one fails"`
+	Token        secret.Text   `key:"hec-token" connection:"hec" help:"HEC token"`
+	TokenFile    string        `key:"hec-token-file" connection:"hec" help:"File that holds the HEC token"`
+	Index        string        `key:"hec-index" help:"Splunk index; empty for the token's default"`
+	Indexes      []string      `key:"hec-environment-index" help:"ENVIRONMENT=INDEX; unless given, dev goes to the index plus _dev"`
+	Ack          bool          `key:"hec-ack" help:"Keep events until the indexers acknowledge them"`
+	AckTimeout   time.Duration `key:"hec-ack-timeout" help:"Send again what the indexers have not acknowledged in this time"`
+	CAFile       string        `key:"hec-ca-file" connection:"hec" help:"PEM file of the CA that signed HEC's certificate"`
+	Fingerprints []string      `key:"hec-fingerprint" connection:"hec" help:"SHA-256 fingerprint of HEC's certificate, to trust in place of a CA"`
+	CertFile     string        `key:"hec-cert-file" connection:"hec" help:"PEM client certificate for HEC"`
+	KeyFile      string        `key:"hec-key-file" connection:"hec" help:"PEM key of that certificate"`
+	SkipVerify   bool          `key:"hec-insecure-skip-verify" connection:"hec" help:"Accept any certificate from HEC"`
+	Proxy        secret.URL    `key:"hec-proxy" connection:"hec" help:"Proxy URL for HEC, in place of HTTPS_PROXY"`
 }
 
 // DefaultConfig has no URL, so the sink is off.
@@ -45,6 +46,13 @@ func DefaultConfig() Config {
 
 // Files lists the files that New reads, some of them unset.
 func (c Config) Files() []string { return []string{c.TokenFile, c.CAFile, c.CertFile, c.KeyFile} }
+
+func (c Config) tls() sinks.TLS {
+	return sinks.TLS{
+		Prefix: "hec", CAFile: c.CAFile, CertFile: c.CertFile, KeyFile: c.KeyFile,
+		SkipVerify: c.SkipVerify, Fingerprints: c.Fingerprints,
+	}
+}
 
 // Environments lists those that have an index of their own, and is empty for settings that New refuses.
 func (c Config) Environments() []string {
