@@ -63,7 +63,7 @@ func New(cfg Config) (*Sink, error) {
 	}
 	endpoint, err := sinks.NewEndpoint(sinks.HTTP{
 		URLs: urls, Proxy: cfg.Proxy, Scheme: "Splunk", Credential: strings.TrimPrefix(token, "Splunk "),
-		TLS: sinks.TLS{Prefix: "hec", CAFile: cfg.CAFile, CertFile: cfg.CertFile, KeyFile: cfg.KeyFile, SkipVerify: cfg.SkipVerify},
+		TLS: cfg.tls(),
 	})
 	if err != nil {
 		return nil, err
