@@ -22,7 +22,8 @@ func TestEveryTextSettingIsKnownToBeAPathOrNot(t *testing.T) {
 	notPaths := strings.Fields(`log-level fail-on sensor instance server-name deploy-version output-format hec-url hec-index
 		hec-environment-index hec-proxy kafka-brokers kafka-topic kafka-format kafka-compression kafka-sasl kafka-username
 		kafka-baseline-topic kafka-group kafka-findings-topic elastic-url elastic-cloud-id elastic-username elastic-namespace
-		elastic-proxy splunk-url interface vxlan-listen ports admin-listen listen upstream allowed-hosts`)
+		elastic-proxy splunk-url interface vxlan-listen ports admin-listen listen upstream allowed-hosts allowed-origins
+		hec-fingerprint elastic-fingerprint splunk-fingerprint`)
 	for _, s := range settings(new(Default())) {
 		isText := s.typeName() == "string" || s.typeName() == "list"
 		if isText && !s.isSecret() && s.path == slices.Contains(notPaths, s.key) {
