@@ -6,22 +6,28 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"net"
 	"os"
+	"path/filepath"
 	"strings"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
+
+	"mcptap/internal/secret"
 )
 
 // Secret returns the value of the setting named key, or the content of its -file twin, which wins.
-func Secret(key, value, path string) (string, error) {
+func Secret(key string, given secret.Text, path string) (string, error) {
+	value := given.Reveal()
 	if path != "" {
 		data, err := readText(path)
 		if err != nil {
 			return "", fmt.Errorf("--%s-file: %w", key, err)
 		}
-		if value = string(data); strings.TrimSpace(value) == "" {
+		value = string(data)
+		if strings.TrimSpace(value) == "" {
 			return "", fmt.Errorf("--%s-file: %s is empty", key, path)
 		}
 	}
@@ -34,6 +40,10 @@ func Secret(key, value, path string) (string, error) {
 
 func readText(path string) ([]byte, error) {
 	f, err := os.Open(path)
+	if failed, ok := errors.AsType[*fs.PathError](err); ok && !filepath.IsAbs(path) {
+		// The token or the key itself may have been given in the place of its file.
+		failed.Path = secret.Argument(path).String()
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -47,11 +57,20 @@ type TLS struct {
 	Prefix                    string
 	CAFile, CertFile, KeyFile string
 	SkipVerify                bool
+	// Fingerprints, as they were pasted, are those of the only certificates to accept.
+	Fingerprints []string
 }
 
 // Load reads the files.
 func (t TLS) Load() (*tls.Config, error) {
 	cfg := &tls.Config{InsecureSkipVerify: t.SkipVerify}
+	if len(t.Fingerprints) > 0 {
+		pinned, err := parseFingerprints(t.Fingerprints)
+		if err != nil {
+			return nil, fmt.Errorf("--%s-fingerprint: %w", t.Prefix, err)
+		}
+		pin(cfg, pinned)
+	}
 	if t.CAFile != "" {
 		pem, err := readText(t.CAFile)
 		if err != nil {

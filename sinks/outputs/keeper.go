@@ -49,7 +49,7 @@ func (k *Keeper) Find(prefix string) (spool.Backlog, error) {
 	}
 	all = slices.DeleteFunc(all, func(b spool.Backlog) bool { return !strings.HasPrefix(b.ID, strings.ToLower(prefix)) })
 	if len(all) != 1 || prefix == "" {
-		return spool.Backlog{}, fmt.Errorf("%q begins the ids of %d backlogs in %s; give one that mcptap spool list shows", prefix, len(all), k.stateDir)
+		return spool.Backlog{}, fmt.Errorf("that id matches %d backlogs in %s; give one that mcptap spool list shows", len(all), k.stateDir)
 	}
 	return all[0], nil
 }

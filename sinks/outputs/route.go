@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"mcptap/emitter"
+	"mcptap/internal/secret"
 	"mcptap/sinks"
 	"mcptap/sinks/elastic"
 	"mcptap/sinks/file"
@@ -101,13 +102,13 @@ func (c Config) elasticRoute() route {
 }
 
 func httpRoute(name string, urls []*url.URL, index string) route {
-	var places, hosts []string
+	var places, shown []string
 	for _, u := range urls {
 		place := url.URL{Scheme: u.Scheme, Host: u.Host, Path: u.Path, RawQuery: u.RawQuery}
 		places = append(places, place.String())
-		hosts = append(hosts, u.Scheme+"://"+u.Host)
+		shown = append(shown, secret.URL(u.String()).String())
 	}
-	return route{name: name, identity: strings.Join(places, ",") + " " + index, label: strings.Join(hosts, ","), addresses: len(urls)}
+	return route{name: name, identity: strings.Join(places, ",") + " " + index, label: strings.Join(shown, ","), addresses: len(urls)}
 }
 
 func (c Config) kafkaRoute() route {

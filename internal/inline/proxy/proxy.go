@@ -20,6 +20,7 @@ import (
 
 	"mcptap/internal/inline/enforce"
 	"mcptap/internal/inline/relay"
+	"mcptap/internal/secret"
 	"mcptap/sinks"
 )
 
@@ -36,12 +37,14 @@ const (
 type Proxy struct {
 	cfg       Config
 	upstream  *url.URL
+	origins   []string
 	transport *http.Transport
 	serverTLS *tls.Config
 	relay     *relay.Relay
 	guard     *enforce.Guard
 	log       zerolog.Logger
 	errorLog  *stdlog.Logger
+	scrubber  secret.Scrubber
 	buffers   buffers
 	// busy counts the requests that will end by themselves.
 	busy atomic.Int64
@@ -53,11 +56,16 @@ func New(cfg Config, relay *relay.Relay, guard *enforce.Guard, log zerolog.Logge
 	if err != nil {
 		return nil, err
 	}
-	p := &Proxy{cfg: cfg, upstream: upstream, relay: relay, guard: guard, log: log}
-	// No line of net/http's log has a URL or a header field.
-	p.errorLog = slog.NewLogLogger(zerolog.NewSlogHandler(log), slog.LevelWarn)
+	origins, err := cfg.origins()
+	if err != nil {
+		return nil, err
+	}
+	p := &Proxy{cfg: cfg, upstream: upstream, origins: origins, relay: relay, guard: guard, log: log}
+	warnings := slog.NewLogLogger(zerolog.NewSlogHandler(log), slog.LevelWarn)
+	p.errorLog = stdlog.New(secret.LibraryLog{To: warnings.Writer()}, "", 0)
 	p.transport = http.DefaultTransport.(*http.Transport).Clone()
 	p.transport.DisableCompression, p.transport.MaxIdleConns, p.transport.MaxIdleConnsPerHost = true, maxIdle, maxIdle
+	p.scrubber = sinks.NewScrubber(p.transport, "", upstream)
 	if cfg.UpstreamH2C {
 		p.transport.Protocols = new(http.Protocols)
 		p.transport.Protocols.SetUnencryptedHTTP2(true)
