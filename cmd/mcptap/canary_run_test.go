@@ -21,6 +21,7 @@ import (
 
 	"github.com/klauspost/compress/zstd"
 
+	"mcptap/internal/detach/detachtest"
 	"mcptap/internal/must"
 	"mcptap/internal/traffic"
 	"mcptap/sinks/sinktest"
@@ -80,6 +81,7 @@ func (r *canaryRun) execute(args []string, call invocation) {
 		cmd.Stdout = r.create("stdout")
 	}
 	r.stdin = must.Get(cmd.StdinPipe())
+	defer detachtest.Follow(r.t, cmd)()
 	must.Succeed(r.t, cmd.Start())
 	r.process = cmd.Process
 	if call.drive != nil {

@@ -19,6 +19,7 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"mcptap/emitter"
+	"mcptap/internal/detach/detachtest"
 	"mcptap/internal/must"
 	"mcptap/sinks/sinktest"
 	"mcptap/test/services"
@@ -62,6 +63,10 @@ func everything(t testing.TB) string { return thirdParty(t, "node_modules/.bin/m
 func command(t testing.TB, args ...string) *exec.Cmd {
 	ctx, cancel := context.WithTimeout(t.Context(), 2*patience)
 	cmd := exec.CommandContext(ctx, args[0], args[1:]...)
+	if slices.Contains(args, "wrap") {
+		// A sender may still be at work in the state directory.
+		t.Cleanup(detachtest.Follow(t, cmd))
+	}
 	t.Cleanup(func() {
 		cancel()
 		_ = cmd.Wait()

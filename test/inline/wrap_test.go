@@ -21,8 +21,6 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/gofrs/flock"
-
 	"mcptap/baseline/journal/store"
 	"mcptap/emitter"
 	"mcptap/internal/must"
@@ -321,7 +319,7 @@ func testSlowSink(t *testing.T, binary string) {
 		case <-r.Context().Done():
 		}
 	}))
-	defer gate.Close()
+	t.Cleanup(gate.Close)
 	t.Setenv("MCPTAP_HEC_TOKEN", sinktest.Token)
 	for _, description := range []string{"Adds", "Sums"} {
 		p.shell("printf %s '"+listing(description)+"'", "", "--hec-url", gate.URL)
@@ -334,7 +332,4 @@ func testSlowSink(t *testing.T, binary string) {
 		}
 		return count["drift page"] > 0 && count["toolslist review"] > 0 && count["toolslist page"] > 0
 	})
-	lock := flock.New(must.Get(filepath.Glob(filepath.Join(p.state, "spool", "sender-*.lock")))[0])
-	defer lock.Close()
-	sinktest.Eventually(t, "the sender ends", func() bool { return must.Get(lock.TryLock()) })
 }
