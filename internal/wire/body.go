@@ -12,7 +12,7 @@ type Sink interface {
 	Document([]byte)
 	// EventData delivers the next bytes of a server-sent event's data.
 	EventData([]byte)
-	// EventEnd ends an event that had data.
+	// EventEnd ends an event that had data or an id.
 	EventEnd()
 	// Unreadable reports that the rest of the body cannot be decompressed.
 	Unreadable(reason capture.Reason, detail string)

@@ -127,7 +127,8 @@ func (s *sse) endLine(sink Sink) {
 }
 
 func (s *sse) dispatch(sink Sink) {
-	if s.hasData {
+	// A client can resume from an event that has only an id.
+	if s.hasData || len(s.event.ID) > 0 {
 		sink.EventEnd()
 	}
 	s.event.Name, s.event.ID, s.hasData = s.event.Name[:0], s.event.ID[:0], false
