@@ -13,8 +13,9 @@ import (
 // fromServer acts on one message of the server's, which came in the event with the given id, if any.
 func (x *exchange) fromServer(m *message, eventID []byte) {
 	changed := changedList(m)
-	greeting := m.has(supportedVersions) || bytes.HasPrefix(m.raw(agreedProtocol), []byte(`"20`))
-	defines := isArray(m.raw(tools)) || isArray(m.raw(prompts)) || m.ambiguity != "" && (m.has(tools) || m.has(prompts))
+	private := x.answersCall(m)
+	greeting := !private && m.greets()
+	defines := !private && m.lists()
 	if x.standing != certain {
 		// Other APIs have results with tools too, but neither an id beside them nor MCP's schema in them.
 		enveloped := m.has(jsonrpc) || m.has(messageID) && bytes.Contains(m.raw(tools), []byte(`"inputSchema"`))
@@ -38,13 +39,17 @@ func (x *exchange) fromServer(m *message, eventID []byte) {
 	if !m.has(result) && !m.has(failure) {
 		return
 	}
+	if private {
+		x.learnVersion(m)
+		return
+	}
 	a := answer{x: x, m: m, id: x.d.requestID(m), eventID: eventID}
 	asked := x.match(a.id, unread)
 	if m.has(result) && m.excess == "" {
 		if greeting || asked != nil && asked.isHandshake() && !defines && (!asked.answered || m.has(instructions)) {
 			a.greet()
-		} else if m.has(metaServerInfo) && x.session.source != FromHeader && x.session.source != FromEndpoint {
-			x.d.sessions.learn(x.session, m, x.server, x.d.now)
+		} else {
+			x.learnVersion(m)
 		}
 		a.list(tools, Tools)
 		a.list(prompts, Prompts)
@@ -59,6 +64,21 @@ func (x *exchange) fromServer(m *message, eventID []byte) {
 		for _, r := range x.requests {
 			x.d.settle(r)
 		}
+	}
+}
+
+func (m *message) greets() bool {
+	return m.has(supportedVersions) || bytes.HasPrefix(m.raw(agreedProtocol), []byte(`"20`))
+}
+
+func (m *message) lists() bool {
+	return isArray(m.raw(tools)) || isArray(m.raw(prompts)) || m.ambiguity != "" && (m.has(tools) || m.has(prompts))
+}
+
+// learnVersion takes the version that any result may state, unless a handshake has fixed the session's.
+func (x *exchange) learnVersion(m *message) {
+	if m.has(metaServerInfo) && x.session.source != FromHeader && x.session.source != FromEndpoint {
+		x.d.sessions.learn(x.session, m, x.server, x.d.now)
 	}
 }
 

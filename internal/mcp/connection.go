@@ -77,8 +77,12 @@ func (s stream) Data(from capture.Side, data []byte, at time.Time) {
 
 func (s stream) Gap(from capture.Side, n int, at time.Time) {
 	s.c.d.now, s.c.d.lastLoss, s.c.fed = at, at, true
-	if s.c.suspect(s.c.http.Server()) {
+	server := s.c.http.Server()
+	if s.c.suspect(server) {
 		s.c.d.gaps++
+	}
+	if from != server {
+		s.c.d.missRequest(s.c.conn.Addr[server])
 	}
 	s.c.http.Gap(from, n)
 }
@@ -189,6 +193,8 @@ func (c *connection) newExchange(server capture.Side) *exchange {
 	if !pooled {
 		x = new(exchange)
 	}
+	c.d.serial++
+	x.serial = c.d.serial
 	x.d, x.c, x.ordinal = c.d, c, c.opened
 	x.side, x.server, x.client = server, c.conn.Addr[server], c.conn.Addr[server.Peer()]
 	return x

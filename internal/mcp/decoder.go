@@ -60,8 +60,9 @@ type Decoder struct {
 	ticked time.Time
 	// gaps counts the losses that may have held MCP.
 	gaps uint64
-	// seed keys the digests that never leave memory, so that no sender can aim for a collision.
-	seed maphash.Seed
+	// serial numbers the exchanges, from one.
+	serial uint64
+	unseen unseenRequests
 
 	// protocol is the latest revision in a header, copied so that observations do not hold on to the head.
 	protocol string
@@ -84,10 +85,9 @@ type Decoder struct {
 // NewDecoder returns a decoder that holds its buffers against budget.
 func NewDecoder(cfg Config, budget *capture.Budget, observer Observer) *Decoder {
 	return &Decoder{
-		scanSetup:  scanSetup{memory: wire.NewMemory(budget), keys: newKeys(), maxListing: cfg.MaxListing, maxDepth: cfg.MaxDepth},
+		scanSetup:  scanSetup{memory: wire.NewMemory(budget), keys: newKeys(), maxListing: cfg.MaxListing, maxDepth: cfg.MaxDepth, seed: maphash.MakeSeed()},
 		observer:   observer,
 		stats:      Stats{Discards: map[string]uint64{}},
-		seed:       maphash.MakeSeed(),
 		sessions:   newSessions(cfg.MaxSessions),
 		repeats:    newRepeats(),
 		endpoints:  map[digest]*exchange{},

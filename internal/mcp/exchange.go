@@ -51,6 +51,8 @@ type exchange struct {
 	server, client netip.AddrPort
 	// ordinal and observed make up a Position.
 	ordinal, observed int
+	// serial tells the exchange from all others of its decoder.
+	serial uint64
 
 	began time.Time
 	// lined is set for a whole conversation, whose requests only its session tracks.
@@ -67,7 +69,9 @@ type exchange struct {
 
 	status int
 	// asked is set once the client has, or may have, sent a request here, and rpc by JSON-RPC that may be MCP.
-	asked, rpc   bool
+	asked, rpc bool
+	// mayDefine is set where the client may wait for a list or a handshake on this very stream.
+	mayDefine    bool
 	requestBytes int
 	requests     []*request
 }
@@ -76,6 +80,7 @@ func (x *exchange) start(o wire.Opening) {
 	x.missing, x.proxied = o.Missing, o.Proxied
 	h := o.Request
 	if h == nil {
+		x.d.missRequest(x.server)
 		return
 	}
 	x.d.stats.Exchanges++
@@ -87,6 +92,9 @@ func (x *exchange) start(o wire.Opening) {
 		x.confirm()
 	case !posted && !x.streams:
 		x.standing = foreign
+	}
+	if x.resumed {
+		x.noteResumption(h.LastEventID)
 	}
 	if posted {
 		x.readers[wire.Request] = x.newReader(wire.Request, h)
@@ -136,6 +144,10 @@ func (x *exchange) damage() capture.Reason {
 func (x *exchange) Fault(direction wire.Direction, reason capture.Reason, detail string) {
 	if reason == capture.Undecodable && x.damage() != "" {
 		reason = x.damage()
+	}
+	if direction == wire.Request && x.session != nil {
+		// What could not be read may have used a call's id again, for a list.
+		x.session.calls.known = nil
 	}
 	x.note(problemIn(direction, reason, detail))
 }

@@ -144,7 +144,7 @@ func (x *exchange) join(s *session) {
 	if old := x.session; old != nil {
 		for _, r := range x.requests {
 			old.untrack(r)
-			s.track(r)
+			s.track(r, x.d.now)
 		}
 		x.d.sessions.release(old)
 		if x.c.last == old {
@@ -185,12 +185,17 @@ func (x *exchange) follow(h *wire.Head) {
 		// Some clients adopt a new id from any response, and go on as before.
 		x.inherit(x.d.sessions.get(sessionKey{old.server, digestOf(h.Session)}, FromHeader), old)
 	}
+	if x.mayDefine && x.session != nil && turnsIntoGET(h.Status) {
+		x.session.calls.tangle()
+	}
 	if h.Status/100 == 3 && h.Location != "" && x.missing == "" && (x.standing == certain || x.streams || x.rpc) {
 		x.noteRedirect(h.Location)
 	}
 }
 
 func (x *exchange) inherit(heir, old *session) {
+	old.calls.tangle()
+	heir.calls.tangle()
 	if heir.claim.at.IsZero() && !old.claim.at.IsZero() {
 		heir.client = old.client
 		x.d.sessions.note(heir, old.claim)

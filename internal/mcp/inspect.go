@@ -22,6 +22,10 @@ type Message struct {
 	Definitions map[string][]byte
 	// Ambiguity says why peers can read the message two ways.
 	Ambiguity string
+
+	// spelling is the digest of the id, if spelt is set.
+	spelling uint64
+	spelt    bool
 }
 
 // Text is one line, body or event's data.
@@ -102,6 +106,7 @@ func (i *Inspector) message(m *message) {
 		Method: string(m.text(method)), Name: string(m.text(toolName)), Named: isString(m.raw(toolName)),
 		Answer: m.has(result) || m.has(failure), Ambiguity: m.ambiguity,
 	}
+	seen.spelling, seen.spelt = i.spelling(m)
 	if id := jsontext.Value(m.raw(messageID)); id.IsValid() {
 		seen.ID = id.Clone()
 	}
@@ -129,6 +134,16 @@ func (e Exchange) Origin() Origin {
 	}
 	e.x.confirm()
 	return e.x.origin()
+}
+
+// AnswersCall reports whether a message that the exchange has read is a result that defines nothing, whatever its members.
+func (e Exchange) AnswersCall(m *Message) bool { return e.x.knowsCall(m) }
+
+// AnswersCall is as for an Exchange.
+func (c *Conversation) AnswersCall(m *Message) bool { return c.x.knowsCall(m) }
+
+func (x *exchange) knowsCall(m *Message) bool {
+	return m.spelt && x.session != nil && x.findCall(m.spelling) >= 0
 }
 
 // Origin says between whom the conversation is.

@@ -98,9 +98,21 @@ func (x *exchange) endpoint(reference string) {
 	if token := endpointToken(to); len(x.endpoints) == 0 && token != "" {
 		x.join(x.d.sessions.get(sessionKey{x.session.server, digestOf(token)}, FromEndpoint))
 	}
+	moved := len(x.endpoints) > 0
 	for _, key := range x.endpointKeys(to) {
-		if other, taken := x.d.endpoints[key]; taken && (other == x || other.session.server != x.session.server) {
+		other, taken := x.d.endpoints[key]
+		if other == x {
 			continue
+		}
+		// The requests of one stream's client may now be counted in another's session.
+		if moved || taken && other.session != x.session {
+			x.session.calls.tangle()
+		}
+		if taken && other.session.server != x.session.server {
+			continue
+		}
+		if taken && other.session != x.session {
+			other.session.calls.tangle()
 		}
 		if len(x.endpoints) == maxEndpoints {
 			x.dropEndpoint(x.endpoints[0])

@@ -217,10 +217,10 @@ func TestAnEventLeavesAsItsBytesArrive(t *testing.T) {
 
 func TestAListingCannotHideElsewhere(t *testing.T) {
 	const session = "Mcp-Session-Id: s"
-	t.Run("in the answer to a call", func(t *testing.T) {
+	t.Run("on the stream of a call", func(t *testing.T) {
 		p := newTap(t)
 		content := `{"content":[{"text":"` + strings.Repeat(`\"x\\`, 50_000) + `","result":{"tools":` + toolsB + `}}],"tools":` + toolsA + `}`
-		p.dial().ask(post("/mcp", ask(1, "tools/call", `{"arguments":{"name":"secret"},"name":"t"}`))).answer(ok(reply(1, content)))
+		p.dial().ask(post("/mcp", ask(1, "tools/call", `{"arguments":{"name":"secret"},"name":"t"}`))).answer(ok(reply(2, content)))
 		p.expectAtEnd("h/mcp call t", "h/mcp tools A partial")
 	})
 	t.Run("on the standalone stream", func(t *testing.T) {
@@ -281,7 +281,7 @@ func TestOtherTrafficRaisesNothing(t *testing.T) {
 			half := len(turns[1]) / 2
 			p.dial().ask(turns[0]).answer(turns[1][:half]).lose(fromServer, 3).answer(turns[1][half+3:]).fault("over_limit")
 			p.expectAtEnd()
-			if stats := p.Stats(); stats.Messages != 0 || stats.Sessions != 0 || stats.Discards["not_mcp"]+stats.Discards["not_http"] == 0 {
+			if stats := p.Stats(); stats.Messages != 0 || len(p.Facts()) != 0 || stats.Discards["not_mcp"]+stats.Discards["not_http"] == 0 {
 				t.Errorf("stats = %+v", stats)
 			}
 		})

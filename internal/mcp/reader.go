@@ -74,6 +74,7 @@ func (r *reader) EventEnd() {
 		}
 	}
 	r.event.finish()
+	r.x.noteEvent(r.body.Event().ID)
 	r.event.unsure = false
 }
 

@@ -90,6 +90,9 @@ func (x *exchange) fromClient(m *message) {
 			if m.ambiguity != "" && m.has(jsonrpc) {
 				x.Fault(wire.Request, capture.Ambiguous, m.ambiguity)
 			}
+			if x.rpc {
+				x.noteCall(m, x.d.requestID(m))
+			}
 			return
 		}
 		x.confirm()
@@ -110,6 +113,7 @@ func (x *exchange) fromClient(m *message) {
 	switch string(name) {
 	case "initialize", "server/discover":
 		x.distrustName()
+		x.noteDefinitionsAsked(id)
 		x.expect(&request{id: id, wants: instructions})
 	case "tools/list":
 		x.expectPage(m, id, tools)
@@ -122,6 +126,9 @@ func (x *exchange) fromClient(m *message) {
 		if !x.nameless {
 			x.d.observer.Call(&Call{Origin: x.origin(), Tool: string(m.text(toolName))})
 		}
+		x.noteCall(m, id)
+	default:
+		x.noteCall(m, id)
 	}
 }
 
@@ -154,6 +161,7 @@ func (x *exchange) supersede(id uint64) {
 }
 
 func (x *exchange) expectPage(m *message, id uint64, list member) {
+	x.noteDefinitionsAsked(id)
 	if i := slices.Index(x.session.early, id); i >= 0 {
 		x.session.early = slices.Delete(x.session.early, i, i+1)
 		return
@@ -174,7 +182,7 @@ func (x *exchange) expectPage(m *message, id uint64, list member) {
 
 func (x *exchange) expect(r *request) {
 	r.to = x.server
-	x.session.track(r)
+	x.session.track(r, x.d.now)
 	if !x.lined {
 		x.requests = appendBounded(x.requests, r)
 	}
@@ -188,7 +196,13 @@ func appendBounded[T any](list []T, v T) []T {
 	return append(list, v)
 }
 
-func (s *session) track(r *request) { s.requests = appendBounded(s.requests, r) }
+func (s *session) track(r *request, now time.Time) {
+	if len(s.requests) == maxTracked && !s.requests[0].answered {
+		s.calls.crowded = now
+	}
+	s.calls.yield(r.id)
+	s.requests = appendBounded(s.requests, r)
+}
 
 func (s *session) untrack(r *request) {
 	if s.requests = slices.DeleteFunc(s.requests, func(other *request) bool { return other == r }); len(s.requests) == 0 {
@@ -268,6 +282,9 @@ func (x *exchange) writeOff() {
 // conclude forgets the requests that this exchange has dealt with. The answers to the others may come on another stream.
 func (x *exchange) conclude() {
 	refused := x.status >= 300
+	if refused {
+		x.session.calls.drop(func(known call) bool { return known.exchange == x.serial })
+	}
 	for _, r := range x.requests {
 		if refused && !r.answered && r.chain.position != "" {
 			x.session.chains = appendBounded(x.session.chains, r.chain)

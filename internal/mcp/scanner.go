@@ -1,6 +1,7 @@
 package mcp
 
 import (
+	"hash/maphash"
 	"math"
 
 	"mcptap/internal/wire"
@@ -48,6 +49,8 @@ type scanSetup struct {
 	memory               *wire.Memory
 	keys                 *keys
 	maxListing, maxDepth int
+	// seed keys the digests that never leave memory, so that no sender can aim for a collision.
+	seed maphash.Seed
 }
 
 // scanner reads the JSON-RPC messages of one text as it arrives, and keeps only the members that mcptap reads.

@@ -58,6 +58,7 @@ type session struct {
 
 	requests []*request
 	chains   []chain
+	calls    calls
 	// early holds the ids of the pages that came ahead of their requests, as two mirrored connections can.
 	early []uint64
 	// delivered holds the latest events that a resumed stream may repeat.

@@ -15,10 +15,16 @@ import (
 // maxAsked bounds the unanswered requests that a link remembers.
 const maxAsked = 1000
 
+// decoded is the decoder's view of a link, for use under its lock.
+type decoded interface {
+	Origin() mcp.Origin
+	AnswersCall(*mcp.Message) bool
+}
+
 // Link judges the texts of one process's conversation, or of one HTTP exchange. Its two directions may run at once.
 type Link struct {
-	guard  *Guard
-	locate func() mcp.Origin
+	guard   *Guard
+	decoded decoded
 	// exchange is set where a response answers all that was asked.
 	exchange bool
 	// noisy is set once a text with no message in it has been reported.
@@ -36,16 +42,16 @@ type Link struct {
 }
 
 // Conversation returns the link of a server process.
-func (g *Guard) Conversation(c *mcp.Conversation) *Link { return &Link{guard: g, locate: c.Origin} }
+func (g *Guard) Conversation(c *mcp.Conversation) *Link { return &Link{guard: g, decoded: c} }
 
 // Exchange returns the link of an HTTP request.
 func (g *Guard) Exchange(e mcp.Exchange) *Link {
-	return &Link{guard: g, locate: e.Origin, exchange: true}
+	return &Link{guard: g, decoded: e, exchange: true}
 }
 
 func (l *Link) origin() *mcp.Origin {
 	o := new(mcp.Origin)
-	l.guard.relay.Decode(func(*mcp.Decoder, time.Time) { *o = l.locate() })
+	l.guard.relay.Decode(func(*mcp.Decoder, time.Time) { *o = l.decoded.Origin() })
 	return o
 }
 
@@ -113,6 +119,7 @@ func (l *Link) permit(m *mcp.Message) *engine.Denial {
 
 // Response takes the denied definitions out of a server's text, and returns nil if what is left of it may pass.
 func (l *Link) Response(t *Text) *Refusal {
+	l.exemptResults(t)
 	var denial *engine.Denial
 	switch {
 	case t.Reason == "":
@@ -136,6 +143,21 @@ func (l *Link) Response(t *Text) *Refusal {
 		l.guard.blind.Add(l.origin().SessionID, denial)
 	}
 	return &Refusal{denial, errorsFor(answered, t.Batch, denial)}
+}
+
+// exemptResults keeps the results of calls from being judged. The decoder decides, so that what passes unjudged is never a listing to it.
+func (l *Link) exemptResults(t *Text) {
+	for i := range t.Messages {
+		m := &t.Messages[i]
+		if m.Definitions == nil {
+			continue
+		}
+		l.guard.relay.Decode(func(*mcp.Decoder, time.Time) {
+			if l.decoded.AnswersCall(m) {
+				m.Definitions = nil
+			}
+		})
+	}
 }
 
 // settle forgets the requests that a text answers, and returns them.
