@@ -112,5 +112,5 @@ func (a *app) withTopic(ctx context.Context, server string, how access, work fun
 // topicFlags adds what it takes to reach the baseline topic.
 func (a *app) topicFlags(flags *pflag.FlagSet) {
 	a.loader.Flags(flags, func(c *config.Config) []any { return []any{&c.Topic, &c.Outputs.Kafka} })
-	hide(flags, "kafka-follow", "kafka-format", "kafka-compression")
+	hide(flags, "kafka-follow", "kafka-format")
 }

@@ -8,7 +8,6 @@ import (
 	"os"
 
 	"github.com/rs/zerolog"
-	kafkago "github.com/segmentio/kafka-go"
 
 	"mcptap/baseline"
 	"mcptap/baseline/journal/topic"
@@ -116,12 +115,12 @@ func (c TopicConfig) Validate(events kafka.Config) error {
 // OpenTopic checks the settings of the baseline topic, without connecting.
 func (c *Config) OpenTopic(log zerolog.Logger) (*topic.Topic, error) {
 	events := c.Outputs.Kafka
-	client, err := events.Client()
+	name := c.Topic.Named(events)
+	client, err := events.Client(events.Topic, name)
 	if err != nil {
 		return nil, err
 	}
-	name := c.Topic.Named(events)
-	client.Transport.(*kafkago.Transport).MetadataTopics = []string{events.Topic, name}
-	explain := func(err error) error { return sinks.ConnectionFault("kafka", err) }
-	return topic.New(topic.Cluster{Client: client, Timeout: sinks.RequestTimeout, Explain: explain}, name, log), nil
+	t := topic.New(topic.Cluster{Client: client, Timeout: sinks.RequestTimeout, Explain: events.Explain}, name, log)
+	t.Compression, err = events.Codec()
+	return t, err
 }

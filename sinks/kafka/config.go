@@ -10,8 +10,6 @@ import (
 
 	kafkago "github.com/segmentio/kafka-go"
 	"github.com/segmentio/kafka-go/sasl"
-	"github.com/segmentio/kafka-go/sasl/plain"
-	"github.com/segmentio/kafka-go/sasl/scram"
 
 	"mcptap/sinks"
 )
@@ -27,10 +25,11 @@ type Config struct {
 	CertFile     string   `key:"kafka-cert-file" connection:"kafka" help:"PEM client certificate for Kafka"`
 	KeyFile      string   `key:"kafka-key-file" connection:"kafka" help:"PEM key of that certificate"`
 	SkipVerify   bool     `key:"kafka-insecure-skip-verify" connection:"kafka" help:"Accept any certificate from the brokers"`
-	SASL         string   `key:"kafka-sasl" connection:"kafka" help:"SASL mechanism: plain, scram-sha-256 or scram-sha-512"`
+	SASL         string   `key:"kafka-sasl" connection:"kafka" help:"SASL mechanism: plain, scram-sha-256, scram-sha-512, oauthbearer or aws-msk-iam"`
 	Username     string   `key:"kafka-username" connection:"kafka" help:"SASL user"`
 	Password     string   `key:"kafka-password" connection:"kafka" help:"SASL password" secret:"true"`
 	PasswordFile string   `key:"kafka-password-file" connection:"kafka" help:"File that holds the SASL password"`
+	OAuth        OAuth
 }
 
 // DefaultConfig has no broker, so the sink is off.
@@ -39,7 +38,9 @@ func DefaultConfig() Config {
 }
 
 // Files lists the files that Security reads, some of them unset.
-func (c Config) Files() []string { return []string{c.PasswordFile, c.CAFile, c.CertFile, c.KeyFile} }
+func (c Config) Files() []string {
+	return []string{c.PasswordFile, c.CAFile, c.CertFile, c.KeyFile, c.OAuth.ClientSecretFile, c.OAuth.CAFile, c.OAuth.TokenFile}
+}
 
 // Security returns what a producer or a consumer needs to be let in. Either may be nil.
 func (c Config) Security() (*tls.Config, sasl.Mechanism, error) {
@@ -47,41 +48,21 @@ func (c Config) Security() (*tls.Config, sasl.Mechanism, error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	if !c.TLS && !c.SkipVerify && c.CAFile+c.CertFile+c.KeyFile == "" {
+	// MSK takes IAM only over TLS.
+	if !c.TLS && !c.SkipVerify && c.CAFile+c.CertFile+c.KeyFile == "" && c.saslName() != saslMSK {
 		return nil, mechanism, nil
 	}
 	tlsConfig, err := sinks.TLS{Prefix: "kafka", CAFile: c.CAFile, CertFile: c.CertFile, KeyFile: c.KeyFile, SkipVerify: c.SkipVerify}.Load()
 	return tlsConfig, mechanism, err
 }
 
-func (c Config) mechanism() (sasl.Mechanism, error) {
-	if c.SASL == "" && c.Username == "" {
-		return nil, nil
+// Codec returns the compression of every topic that is written.
+func (c Config) Codec() (kafkago.Compression, error) {
+	var codec kafkago.Compression
+	if codec.UnmarshalText([]byte(strings.ToLower(c.Compression))) != nil {
+		return 0, fmt.Errorf("--kafka-compression is %q, and must be none, gzip, snappy, lz4 or zstd", c.Compression)
 	}
-	password, err := sinks.Secret("kafka-password", c.Password, c.PasswordFile)
-	if err != nil {
-		return nil, err
-	}
-	if c.Username == "" || password == "" {
-		return nil, errors.New("SASL needs --kafka-username, and MCPTAP_KAFKA_PASSWORD or --kafka-password-file")
-	}
-	var hash scram.Algorithm
-	switch strings.ToLower(c.SASL) {
-	case "plain":
-		return plain.Mechanism{Username: c.Username, Password: password}, nil
-	case "scram-sha-256":
-		hash = scram.SHA256
-	case "scram-sha-512":
-		hash = scram.SHA512
-	default:
-		return nil, fmt.Errorf("--kafka-sasl is %q, and must be plain, scram-sha-256 or scram-sha-512", c.SASL)
-	}
-	mechanism, err := scram.Mechanism(hash, c.Username, password)
-	if err != nil {
-		// The library's error quotes the password.
-		return nil, errors.New("the Kafka user or password has a character that SCRAM forbids")
-	}
-	return mechanism, nil
+	return codec, nil
 }
 
 var topicName = regexp.MustCompile(`^[\w.-]+$`)
@@ -94,8 +75,8 @@ func CheckTopic(key, name string) error {
 	return nil
 }
 
-// Client checks the settings and returns a client with a *kafkago.Transport of its own, which has not yet connected.
-func (c Config) Client() (*kafkago.Client, error) {
+// Client checks the settings and returns a client for some topics, with connections of its own, none of which is open yet.
+func (c Config) Client(topics ...string) (*kafkago.Client, error) {
 	for _, broker := range c.Brokers {
 		if _, _, err := net.SplitHostPort(broker); strings.ContainsAny(broker, "/@") || (err != nil && strings.Contains(broker, ":")) {
 			return nil, errors.New("--kafka-brokers must be HOST:PORT, with no scheme and no user")
@@ -108,7 +89,19 @@ func (c Config) Client() (*kafkago.Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &kafkago.Client{Addr: kafkago.TCP(c.Brokers...), Timeout: sinks.RequestTimeout, Transport: &kafkago.Transport{
-		ClientID: "mcptap", TLS: tlsConfig, SASL: mechanism, DialTimeout: sinks.DialTimeout,
-	}}, nil
+	return &kafkago.Client{Addr: kafkago.TCP(c.Brokers...), Timeout: sinks.RequestTimeout, Transport: transport{&kafkago.Transport{
+		ClientID: "mcptap", TLS: tlsConfig, SASL: mechanism, DialTimeout: sinks.DialTimeout, MetadataTopics: topics,
+	}}}, nil
+}
+
+// Explain words a fault of the connection for the operator.
+func (c Config) Explain(err error) error {
+	switch code, _ := errors.AsType[kafkago.Error](err); code {
+	case kafkago.SASLAuthenticationFailed, kafkago.UnsupportedSASLMechanism:
+		return fmt.Errorf("%w: %w; %s", sinks.ErrConfig, err, c.admissionFix())
+	case kafkago.UnsupportedCompressionType, kafkago.UnsupportedForMessageFormat:
+		// Azure Event Hubs refuses a compression with the second of these.
+		return fmt.Errorf("%w: %w; the broker may not take %s, so try --kafka-compression gzip or none", sinks.ErrConfig, err, c.Compression)
+	}
+	return sinks.ConnectionFault("kafka", err)
 }

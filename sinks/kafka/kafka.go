@@ -29,22 +29,23 @@ type Sink struct {
 	format      sinks.Format
 	compression kafkago.Compression
 	client      *kafkago.Client
-	transport   *kafkago.Transport
+	transport   transport
 	// admitted is set once a broker has answered, after which a closed connection no longer points at the settings.
 	admitted bool
 }
 
 // New checks the configuration and reads its files, without connecting.
 func New(cfg Config, format sinks.Format) (*Sink, error) {
-	client, err := cfg.Client()
+	client, err := cfg.Client(cfg.Topic)
 	if err != nil {
 		return nil, err
 	}
-	s := &Sink{cfg: cfg, format: format, client: client, transport: client.Transport.(*kafkago.Transport)}
-	s.transport.MetadataTTL, s.transport.MetadataTopics = metadataTTL, []string{cfg.Topic}
-	if s.compression.UnmarshalText([]byte(strings.ToLower(cfg.Compression))) != nil {
-		return nil, fmt.Errorf("--kafka-compression is %q, and must be none, gzip, snappy, lz4 or zstd", cfg.Compression)
+	compression, err := cfg.Codec()
+	if err != nil {
+		return nil, err
 	}
+	s := &Sink{cfg: cfg, format: format, compression: compression, client: client, transport: client.Transport.(transport)}
+	s.transport.MetadataTTL = metadataTTL
 	return s, nil
 }
 
@@ -163,18 +164,21 @@ func (s *Sink) fault(err error) error {
 	}
 	s.transport.CloseIdleConnections()
 	hungUp := errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, syscall.ECONNRESET)
+	explained := s.cfg.Explain(err)
 	var fix string
 	switch {
+	case errors.Is(explained, sinks.ErrConfig):
+		return explained
 	case code == kafkago.UnknownTopicOrPartition && !s.admitted:
 		fix = fmt.Sprintf("create the topic %q, or name another with --kafka-topic", s.cfg.Topic)
 	case code == kafkago.TopicAuthorizationFailed:
 		fix = fmt.Sprintf("allow this user to describe and write the topic %q", s.cfg.Topic)
-	case hungUp && !s.admitted, code == kafkago.SASLAuthenticationFailed, code == kafkago.UnsupportedSASLMechanism:
-		fix = "the broker did not let us in: check --kafka-tls, --kafka-sasl, --kafka-username and the password"
+	case hungUp && !s.admitted:
+		fix = s.cfg.admissionFix()
 	case isCode && !code.Temporary() && code != kafkago.Unknown:
 		fix = fmt.Sprintf("check the settings of the topic %q", s.cfg.Topic)
 	default:
-		return sinks.ConnectionFault("kafka", err)
+		return explained
 	}
 	return fmt.Errorf("%w: %w; %s", sinks.ErrConfig, err, fix)
 }

@@ -18,16 +18,20 @@ var ErrMissing = errors.New("it does not exist; mcptap judge creates it")
 // Topic is the baseline topic. Only its first partition is used, since writes are rare and their order matters.
 type Topic struct {
 	Partition
-	log zerolog.Logger
+	// Compression applies to what is written.
+	Compression kafkago.Compression
+	log         zerolog.Logger
 }
 
 // New returns the topic with a name, without connecting.
 func New(cluster Cluster, name string, log zerolog.Logger) *Topic {
-	return &Topic{Partition{Cluster: cluster, Topic: name}, log}
+	return &Topic{Partition: Partition{Cluster: cluster, Topic: name}, log: log}
 }
 
 // Close drops the connections.
-func (t *Topic) Close() { t.Client.Transport.(*kafkago.Transport).CloseIdleConnections() }
+func (t *Topic) Close() {
+	t.Client.Transport.(interface{ CloseIdleConnections() }).CloseIdleConnections()
+}
 
 // Check refuses a topic that is missing, or from which Kafka would delete records.
 func (t *Topic) Check(ctx context.Context) error {
