@@ -42,6 +42,7 @@ func (a *app) judge(ctx context.Context) error {
 		return err
 	}
 	op.Metrics.MustRegister(j.Metrics()...)
+	op.Require(j.Ready)
 	op.attend(j.Engine)
 	err = j.Run(ctx)
 	op.attend(nil)

@@ -61,6 +61,7 @@ type Server struct {
 
 	mu           sync.Mutex
 	stats        func() engine.Stats
+	required     func() error
 	reloadFailed bool
 }
 
@@ -144,6 +145,13 @@ func (s *Server) Watch(stats func() engine.Stats) {
 	s.stats = stats
 }
 
+// Require makes the sensor unready while check returns an error, whose text is shown to anyone who asks.
+func (s *Server) Require(check func() error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.required = check
+}
+
 // Reloaded records how the latest reload went.
 func (s *Server) Reloaded(err error) {
 	s.mu.Lock()
@@ -154,12 +162,17 @@ func (s *Server) Reloaded(err error) {
 type status struct {
 	engine.Stats
 	running, reloadFailed bool
+	unmet                 error
 }
 
 func (s *Server) status() status {
 	s.mu.Lock()
 	stats, now := s.stats, status{running: s.stats != nil, reloadFailed: s.reloadFailed}
+	required := s.required
 	s.mu.Unlock()
+	if required != nil {
+		now.unmet = required()
+	}
 	if now.running {
 		now.Stats = stats()
 	}
@@ -173,6 +186,8 @@ func (s status) unready() string {
 		return "the sensor is not running; its log says why"
 	case s.Source.Down:
 		return "the interface is down"
+	case s.unmet != nil:
+		return s.unmet.Error()
 	}
 	return ""
 }

@@ -62,6 +62,7 @@ type Judge struct {
 	mirror   *topic.Mirror
 	lessons  *lessons
 	counters *counters
+	faults   writeFaults
 }
 
 // Open creates the baseline topic if need be, and returns once it is loaded. The judge keeps its files apart from a tap's.
@@ -90,6 +91,9 @@ func Open(ctx context.Context, cfg Config, stages engine.Config, opts Options) (
 	}
 	if err := j.catchUp(ctx); err != nil {
 		return nil, err
+	}
+	if err := j.tryWriting(ctx); err != nil {
+		j.log.Error().Err(err).Msg(cannotWrite)
 	}
 	return j, j.startEngine(ctx, own, opts)
 }
@@ -154,8 +158,9 @@ func (j *Judge) Close(ctx context.Context) (err error) {
 // Run judges until ctx ends, and outlasts every fault but a broken store and a baseline from a newer release.
 func (j *Judge) Run(ctx context.Context) error {
 	running, fail := context.WithCancelCause(ctx)
-	var follower sync.WaitGroup
-	follower.Go(func() {
+	var watchers sync.WaitGroup
+	watchers.Go(func() { j.watchWriting(running) })
+	watchers.Go(func() {
 		for sleep(running, followEvery) == nil {
 			if err := j.catchUp(running); err != nil {
 				fail(err)
@@ -163,7 +168,7 @@ func (j *Judge) Run(ctx context.Context) error {
 		}
 	})
 	fail(j.consume(running))
-	follower.Wait()
+	watchers.Wait()
 	if err := context.Cause(running); !errors.Is(err, context.Cause(ctx)) {
 		return err
 	}

@@ -181,7 +181,7 @@ func (s *session) save(ctx context.Context, c *checkpoint) error {
 		}
 	}
 	if len(c.batches) > 0 {
-		if err := s.retry(ctx, "cannot write the baseline topic", func() error { return s.mirror.Publish(ctx, c.batches) }); err != nil {
+		if err := s.publish(ctx, c.batches); err != nil {
 			return err
 		}
 		if err := s.catchUp(ctx); err != nil {

@@ -49,6 +49,16 @@ func (t *Topic) Publish(ctx context.Context, batches []baseline.Batch) error {
 	return w.flush(ctx)
 }
 
+// TryWriting meets any fault that Publish would of rights, replicas or compression.
+// It deletes a key that no record has, so readers pass over it and compaction drops it.
+func (t *Topic) TryWriting(ctx context.Context) error {
+	w := writer{topic: t}
+	if err := w.write(ctx, Message{Key: []byte("write-check")}); err != nil {
+		return err
+	}
+	return w.flush(ctx)
+}
+
 // withdrawals is what a batch's evictions and removal delete.
 type withdrawals struct {
 	pins map[string]bool
@@ -157,7 +167,7 @@ func (w *writer) flush(ctx context.Context) error {
 		return nil
 	}
 	res, err := w.topic.Client.Produce(ctx, &kafkago.ProduceRequest{
-		Topic: w.topic.Topic, RequiredAcks: kafkago.RequireAll, Compression: kafkago.Snappy, Records: kafkago.NewRecordReader(w.records...),
+		Topic: w.topic.Topic, RequiredAcks: kafkago.RequireAll, Compression: w.topic.Compression, Records: kafkago.NewRecordReader(w.records...),
 	})
 	if err == nil {
 		err = res.Error
