@@ -28,6 +28,8 @@ type BlindSpot struct {
 	ByClient bool
 	// FromTap is set where a judge has the blind spot from a tap, which counts the repeats itself.
 	FromTap bool
+	// TapPaged says that the tap routed it to page, on references that may not have reached the judge yet.
+	TapPaged bool
 }
 
 // windows has at most one for each reason and route, which are few.
@@ -65,6 +67,9 @@ func (s *Server) BlindSpot(b *BlindSpot, out *Result) {
 		if s.HasReference() {
 			route = baseline.Page
 		}
+	}
+	if b.TapPaged {
+		route = baseline.Page
 	}
 	if isLoss(b.Reason) {
 		st.prolongOpenings()

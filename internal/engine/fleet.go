@@ -63,7 +63,8 @@ func (s *shard) rejudge(srv *server, o track.Observation, events []emitter.Event
 		srv.Call(&track.Call{Observation: o, Tool: e.ToolName, FromTap: &track.TapCall{ToolKey: e.ToolKey, Pin: e.Pin, Inferred: e.Inferred}}, &s.result)
 	case emitter.BlindSpot:
 		detail := baseline.Cap(e.Message, baseline.MaxMessage)
-		srv.BlindSpot(&track.BlindSpot{Observation: o, Reason: capture.Reason(e.Reason), Detail: detail, FromTap: true}, &s.result)
+		paged := e.Route == string(baseline.Page)
+		srv.BlindSpot(&track.BlindSpot{Observation: o, Reason: capture.Reason(e.Reason), Detail: detail, FromTap: true, TapPaged: paged}, &s.result)
 	default:
 		l := &track.Listing{
 			Observation: o, Page: pageOf(events), Ambiguous: e.Ambiguous,

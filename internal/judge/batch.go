@@ -59,15 +59,23 @@ func (s *session) accept(m *topic.Message, partition int, e *emitter.Event) bool
 		s.log.Error().Int("partition", partition).Int64("offset", m.Offset).Str("reason", refused.reason).
 			Msg("passing over a record, and counting others like it: " + refused.detail)
 	}
-	// A tap routes a blind spot to coverage if the network or the client caused it.
-	notServers := e.Type == emitter.BlindSpot && (!capture.Reason(e.Reason).ServersFault() || e.Route == string(baseline.Coverage))
-	if !facts || notServers {
+	if !facts || e.Type == emitter.BlindSpot && !concernsFleet(e) {
 		return false
 	}
 	s.renamer.Tool(&e.Server, &e.ToolKey, baseline.Kind(e.Kind), e.ToolName)
 	e.Server = baseline.Cap(e.Server, baseline.MaxName)
 	done, judged := s.done[topic.Stream{Server: e.Server, Topic: s.events.Topic, Partition: partition}]
 	return !judged || m.Offset > done.Offset || m.Time.After(done.Written)
+}
+
+// concernsFleet reports whether a tap's blind spot may hide a change that the server made.
+func concernsFleet(spot *emitter.Event) bool {
+	if spot.Reason == baseline.ReasonUnreadable {
+		// Such a tap may be holding listings back from the topic.
+		return spot.Route == string(baseline.Page)
+	}
+	// A tap routes a blind spot to coverage if the network or the client caused it.
+	return capture.Reason(spot.Reason).ServersFault() && spot.Route != string(baseline.Coverage)
 }
 
 // samePage reports whether two events list definitions that one client was served together, under the same facts.
