@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"syscall"
 	"testing"
 	"time"
@@ -27,17 +28,25 @@ type Kafka struct {
 
 	t                testing.TB
 	libs, properties string
-	process          *process
+	// options go to the Java runtime.
+	options []string
+	process *process
 }
 
 // StartKafka needs install_kafka. Settings are further lines of server.properties.
 func StartKafka(t testing.TB, settings ...string) *Kafka {
 	t.Helper()
+	return startKafka(t, "", nil, settings)
+}
+
+// startKafka takes further listeners, each after a comma.
+func startKafka(t testing.TB, listeners string, options, settings []string) *Kafka {
+	t.Helper()
 	dir := t.TempDir()
-	k := &Kafka{Addr: sinktest.FreeAddress(t), t: t, libs: Tool(t, "kafka/libs"), properties: filepath.Join(dir, "server.properties")}
+	k := &Kafka{Addr: sinktest.FreeAddress(t), t: t, libs: Tool(t, "kafka/libs"), properties: filepath.Join(dir, "server.properties"), options: options}
 	properties := fmt.Sprintf(`process.roles=broker,controller
 node.id=1
-listeners=PLAINTEXT://%[1]s,CONTROLLER://%[2]s
+listeners=PLAINTEXT://%[1]s,CONTROLLER://%[2]s%[5]s
 controller.listener.names=CONTROLLER
 controller.quorum.voters=1@%[2]s
 log.dirs=%[3]s/data
@@ -46,7 +55,7 @@ offsets.topic.replication.factor=1
 offsets.topic.num.partitions=1
 group.initial.rebalance.delay.ms=0
 log.cleaner.dedupe.buffer.size=4194304
-`, k.Addr, sinktest.FreeAddress(t), dir, KafkaPartitions)
+`, k.Addr, sinktest.FreeAddress(t), dir, KafkaPartitions, listeners)
 	for _, setting := range settings {
 		properties += setting + "\n"
 	}
@@ -59,7 +68,8 @@ log.cleaner.dedupe.buffer.size=4194304
 }
 
 func (k *Kafka) java(args ...string) *exec.Cmd {
-	return exec.Command("java", append([]string{"-Xmx384m", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-cp", k.libs + "/*"}, args...)...)
+	usual := []string{"-Xmx384m", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-cp", k.libs + "/*"}
+	return exec.Command("java", slices.Concat(usual, k.options, args)...)
 }
 
 // Start starts a stopped broker, with its data.
