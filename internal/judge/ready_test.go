@@ -18,9 +18,12 @@ func (f *fleet) refuseWrites(refusal func(*kmsg.RecordBatch) kafkago.Error) {
 	f.cluster.ControlKey(int16(kmsg.Produce), func(r kmsg.Request) (kmsg.Response, error, bool) {
 		f.cluster.KeepControl()
 		req := r.(*kmsg.ProduceRequest)
-		var batch kmsg.RecordBatch
-		if err := batch.ReadFrom(req.Topics[0].Partitions[0].Records); err != nil || req.Topics[0].Topic != f.topic.Topic {
+		if req.Topics[0].Topic != f.topic.Topic {
 			return nil, nil, false
+		}
+		var batch kmsg.RecordBatch
+		if err := batch.ReadFrom(req.Topics[0].Partitions[0].Records); err != nil {
+			return nil, err, true
 		}
 		code := refusal(&batch)
 		res := req.ResponseKind().(*kmsg.ProduceResponse)
