@@ -42,7 +42,18 @@ type calls struct {
 	tangled bool
 	// crowded is when a list request that still waited was last pushed out of the session.
 	crowded time.Time
+	// upsets counts the requests for definitions and the tangles.
+	upsets uint64
 }
+
+// twin is the other session in which a client may go on, once a response has offered it a new id.
+type twin struct {
+	calls  *calls
+	upsets uint64
+}
+
+// upset reports whether a list request may have been sent there since.
+func (t twin) upset() bool { return t.calls != nil && t.calls.upsets != t.upsets }
 
 // trail is a bounded set that, once full, errs towards holding a value.
 type trail struct {
@@ -89,14 +100,31 @@ func (c *calls) drop(unwanted func(call) bool) {
 
 // yield gives an id to a request for definitions, and forgets the calls that had it.
 func (c *calls) yield(id uint64) {
+	c.upsets++
 	c.listIDs.add(id)
 	c.drop(func(known call) bool { return known.id == id })
 }
 
 // tangle follows a move of the server's after which a list request may be counted elsewhere than its answer.
 func (c *calls) tangle() {
+	c.upsets++
 	c.tangled = true
 	c.known = nil
+}
+
+// splitCalls follows a new session id in a response. Only the exchange's own calls stay trusted, while neither session lists.
+func (x *exchange) splitCalls(heir, old *session) {
+	own := slices.DeleteFunc(old.calls.known, func(known call) bool {
+		return known.exchange != x.serial || heir.calls.listIDs.mayHold(known.id)
+	})
+	old.calls.tangle()
+	heir.calls.tangle()
+	x.session.calls.known = own
+	other := heir
+	if x.session == heir {
+		other = old
+	}
+	x.twin = twin{calls: &other.calls, upsets: other.calls.upsets}
 }
 
 // spelling returns the digest of a message's id, and false unless it has exactly one, and that is whole.
@@ -206,7 +234,7 @@ func (x *exchange) vouches(c call, spelling uint64) bool {
 	case c.spelling != spelling || x.ambiguous || *x.d.unseenAt(x.server) >= c.exchange:
 		return false
 	case c.exchange == x.serial:
-		return true
+		return !x.twin.upset()
 	}
 	// Python's client takes any answer on a request's stream for that request's, whatever its id.
 	return !c.confined && !x.mayDefine && !x.session.calls.tangled && x.requestIsClear() && x.readers[wire.Request] == nil

@@ -16,9 +16,9 @@ func askCall(id int) string { return ask(id, "tools/call", `{"name":"t"}`) }
 
 func withID(message, id string) string { return strings.Replace(message, `"id":1`, `"id":`+id, 1) }
 
-// pendingCall sends a call whose stream stays open.
-func (p *tap) pendingCall(id int) *testConn {
-	return p.dial().ask(post("/mcp", askCall(id), inSession)).answer(openStream())
+// pendingCall sends a call with the id 1, whose stream stays open.
+func (p *tap) pendingCall() *testConn {
+	return p.dial().ask(post("/mcp", askCall(1), inSession)).answer(openStream())
 }
 
 func (p *tap) legacyStream(endpoint string) *testConn {
@@ -54,16 +54,17 @@ func TestACallsResultDefinesNothing(t *testing.T) {
 		return func(p *tap) { p.dial().ask(post("/mcp", request)).answer(response) }
 	}
 	for name, play := range map[string]func(*tap){
-		"JSON":            direct(askCall(1), ok(answer)),
-		"events":          direct(askCall(1), ok(event(changed)+event(answer), sseType)),
-		"a quoted id":     direct(askCall(1), ok(withID(answer, `"1"`))),
-		"a text id":       direct(withID(askCall(1), `"a-b"`), ok(withID(answer, `"a-b"`))),
-		"the id last":     direct(askCall(1), ok(`{"result":`+records+`,"jsonrpc":"2.0","id":1}`)),
-		"a capital":       direct(askCall(1), ok(reply(1, `{"Tools":`+toolsB+`}`))),
-		"a false coding":  direct(askCall(1), ok(answer, "Content-Encoding: bogus")),
-		"a resource":      direct(ask(1, "resources/read", "{}"), ok(answer)),
-		"another service": direct(ask(1, "tasks/get", "{}"), ok(answer)),
-		"a batch":         direct("["+askCall(1)+","+askTools(2)+"]", ok("["+listing(2, toolsA)+","+answer+"]")),
+		"JSON":             direct(askCall(1), ok(answer)),
+		"events":           direct(askCall(1), ok(event(changed)+event(answer), sseType)),
+		"a quoted id":      direct(askCall(1), ok(withID(answer, `"1"`))),
+		"a text id":        direct(withID(askCall(1), `"a-b"`), ok(withID(answer, `"a-b"`))),
+		"the id last":      direct(askCall(1), ok(`{"result":`+records+`,"jsonrpc":"2.0","id":1}`)),
+		"a capital":        direct(askCall(1), ok(reply(1, `{"Tools":`+toolsB+`}`))),
+		"a false coding":   direct(askCall(1), ok(answer, "Content-Encoding: bogus")),
+		"a new session id": direct(askCall(1), ok(answer, "Mcp-Session-Id: next")),
+		"a resource":       direct(ask(1, "resources/read", "{}"), ok(answer)),
+		"another service":  direct(ask(1, "tasks/get", "{}"), ok(answer)),
+		"a batch":          direct("["+askCall(1)+","+askTools(2)+"]", ok("["+listing(2, toolsA)+","+answer+"]")),
 		"HTTP/2": func(p *tap) {
 			client, server := newFramer(), newFramer()
 			c := p.dial().ask("PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n" + client.settings() + client.post(1, "/mcp", askCall(1)))
@@ -85,13 +86,13 @@ func TestACallsResultDefinesNothing(t *testing.T) {
 			p.dial().ask(post("/mcp", askTools(1))).answer(ok(listing(1, toolsA))).ask(post("/mcp", askCall(1))).answer(ok(answer))
 		},
 		"the id of another session's list": func(p *tap) {
-			stream := p.pendingCall(1)
+			stream := p.pendingCall()
 			other := p.dial().ask(post("/mcp", askTools(1), "Mcp-Session-Id: other"))
 			stream.emit(answer)
 			other.answer(ok(listing(1, toolsA)))
 		},
 		"two callers with one id": func(p *tap) {
-			first, second := p.pendingCall(1), p.pendingCall(1)
+			first, second := p.pendingCall(), p.pendingCall()
 			second.emit(answer)
 			first.emit(answer)
 		},
@@ -114,13 +115,21 @@ func TestACallsResultDefinesNothing(t *testing.T) {
 func TestACallHidesNoListing(t *testing.T) {
 	hidden := listing(1, toolsB)
 	spelt := func(id string) func(*tap) {
-		return func(p *tap) { p.pendingCall(1).emit(withID(hidden, id)) }
+		return func(p *tap) { p.pendingCall().emit(withID(hidden, id)) }
+	}
+	// offer has a call's own response bring a session id, before a list request with the call's id.
+	offer := func(callFields []string, listFields ...string) func(*tap) {
+		return func(p *tap) {
+			stream := p.dial().ask(post("/mcp", askCall(1), callFields...)).answer(openStream("Mcp-Session-Id: next"))
+			p.dial().ask(post("/mcp", askTools(1), listFields...)).answer(ok(listing(1, toolsA)))
+			stream.emit(hidden)
+		}
 	}
 	// decoy answers a list request with what some client refuses, and leaves it an event to resume from.
 	decoy := func(id, resumed string) func(*tap) {
 		return func(p *tap) {
 			p.dial().ask(post("/mcp", askTools(2), inSession)).answer(ok(event(listing(2, toolsA))+id+"\n\n", sseType))
-			p.pendingCall(1)
+			p.pendingCall()
 			p.dial().ask(get("/mcp", inSession, "Last-Event-ID: "+resumed)).answer(openStream()).emit(hidden)
 		}
 	}
@@ -130,7 +139,7 @@ func TestACallHidesNoListing(t *testing.T) {
 		"an exponent":         spelt("1.5e1"),
 		"a fraction":          spelt("1.99999999999999999999"),
 		"two ids":             spelt(`2,"id":1`),
-		"a second answer":     func(p *tap) { p.pendingCall(1).emit(reply(1, "{}")).emit(hidden) },
+		"a second answer":     func(p *tap) { p.pendingCall().emit(reply(1, "{}")).emit(hidden) },
 		"a list, then a call": func(p *tap) { p.talk(withID(askTools(1), `"1"`)+"\n"+askCall(1), hidden) },
 		"a call, then a list": func(p *tap) { p.talk(askCall(1)+"\n"+withID(askTools(1), `"01"`), hidden) },
 		"an id used again":    func(p *tap) { p.talk(askCall(1), listing(1, toolsA), askTools(1), hidden) },
@@ -143,12 +152,12 @@ func TestACallHidesNoListing(t *testing.T) {
 		},
 		"the client's own answer": func(p *tap) { p.talk(reply(1, "{}"), hidden) },
 		"a list on another connection": func(p *tap) {
-			stream := p.pendingCall(1)
+			stream := p.pendingCall()
 			p.dial().ask(post("/mcp", askTools(1), inSession)).answer(ok(listing(1, toolsA)))
 			stream.emit(hidden)
 		},
 		"the stream of a list": func(p *tap) {
-			p.pendingCall(1)
+			p.pendingCall()
 			p.dial().ask(post("/mcp", askTools(2), inSession)).answer(ok(event(listing(2, toolsA))+event(hidden), sseType))
 		},
 		"a resumed list":              decoy("id: l", "l"),
@@ -156,24 +165,27 @@ func TestACallHidesNoListing(t *testing.T) {
 		"a resumed list, at long ids": decoy("id: "+strings.Repeat("l", 300), strings.Repeat("l", 300)),
 		"a list turned into a GET": func(p *tap) {
 			p.dial().ask(post("/mcp", askTools(2), inSession)).answer(sized("HTTP/1.1 303 See Other", "", "Location: /mcp"))
-			p.pendingCall(1)
+			p.pendingCall()
 			p.dial().ask(get("/mcp", inSession)).answer(openStream()).emit(hidden)
 		},
 		"a lost request": func(p *tap) {
-			stream := p.pendingCall(1)
+			stream := p.pendingCall()
 			p.dial().ask(post("/mcp", askCall(2), inSession)).answer(accepted).lose(fromClient, 200)
 			stream.emit(hidden)
 		},
 		"a new session id": func(p *tap) {
-			stream := p.pendingCall(1)
+			stream := p.pendingCall()
 			p.dial().ask(post("/mcp", askCall(2), inSession)).answer(ok(reply(2, "{}"), "Mcp-Session-Id: next"))
 			p.dial().ask(post("/mcp", askTools(1), "Mcp-Session-Id: next")).answer(ok(listing(1, toolsA)))
 			stream.emit(hidden)
 		},
+		"a session id that is adopted":  offer(nil, "Mcp-Session-Id: next"),
+		"a session id that is ignored":  offer(nil),
+		"a session id that is replaced": offer([]string{inSession}, "Mcp-Session-Id: next"),
 		"one session for two clients": func(p *tap) {
 			victim := p.dial().ask(get("/mcp", inSession)).answer(openStream())
 			p.dial().ask(post("/mcp", askTools(1), inSession)).answer(ok(listing(1, toolsA)))
-			p.pendingCall(1)
+			p.pendingCall()
 			victim.emit(hidden)
 		},
 		"endpoints that change hands": func(p *tap) {

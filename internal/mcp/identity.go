@@ -27,6 +27,7 @@ type identity struct {
 	nameless, withheld bool
 
 	session *session
+	twin    twin
 	// claimed is what the client said of itself in this very exchange.
 	claimed   client
 	endpoints []digest
@@ -194,8 +195,7 @@ func (x *exchange) follow(h *wire.Head) {
 }
 
 func (x *exchange) inherit(heir, old *session) {
-	old.calls.tangle()
-	heir.calls.tangle()
+	x.splitCalls(heir, old)
 	if heir.claim.at.IsZero() && !old.claim.at.IsZero() {
 		heir.client = old.client
 		x.d.sessions.note(heir, old.claim)
