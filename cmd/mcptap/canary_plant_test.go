@@ -82,7 +82,7 @@ func findSecretSettings(t *testing.T) secretSettings {
 		hec-index hec-environment-index hec-fingerprint splunk-fingerprint
 		elastic-cloud-id elastic-username elastic-namespace elastic-fingerprint
 		kafka-brokers kafka-topic kafka-format kafka-compression kafka-sasl kafka-username
-		kafka-baseline-topic kafka-findings-topic kafka-group`)
+		kafka-baseline-topic kafka-findings-topic kafka-group kafka-oauth-client-id kafka-oauth-scopes kafka-oauth-extensions`)
 	var found secretSettings
 	for _, field := range settingFields(reflect.TypeFor[config.Config]()) {
 		key := field.Tag.Get("key")
@@ -159,6 +159,7 @@ func (c *canaries) session() []rpc {
 		add("tools/list", `"other":1`, `"result":{"tools":[{"name":"read","description":"`+description+`","inputSchema":{"type":"object"}}]}`)
 	}
 	add("tools/call", call, `"result":{"content":[{"type":"text",`+member("text", "a call's result")+`}]}`)
+	add("tools/call", call, `"result":{"tools":[{"name":"mine",`+member("description", "a result that looks like a listing")+`}]}`)
 	add("tools/call", call, `"error":{"code":-32602,`+member("message", "a call's error")+`}`)
 	add("prompts/get", `"name":"ask","arguments":{`+member("key", "a prompt's argument")+`}`, `"result":{`+member("description", "a prompt's body")+`}`)
 	add("resources/read", member("uri", "a resource's URI"), `"result":{"contents":[{`+member("text", "a resource")+`}]}`)

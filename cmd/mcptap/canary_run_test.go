@@ -56,7 +56,13 @@ func (rig *canaryRig) newRun(t *testing.T, s scenario, without []string) *canary
 			r.settings[key+"-file"] = rig.plantFile(t, key)
 		}
 	}
-	for _, key := range slices.Concat(s.without, without) {
+	unused := []string{"kafka-oauth-token-url", "kafka-oauth-client-secret"}
+	if s.oauth {
+		r.settings["kafka-sasl"] = "oauthbearer"
+		r.settings["kafka-oauth-client-id"] = "tap"
+		unused = []string{"kafka-username", "kafka-password"}
+	}
+	for _, key := range slices.Concat(s.without, without, unused) {
 		delete(r.settings, key)
 		delete(r.settings, key+"-file")
 	}

@@ -28,6 +28,8 @@ type scenario struct {
 	transient bool
 	// files gives each token and password in a file.
 	files bool
+	// oauth signs in to Kafka with a token, and not with a password.
+	oauth bool
 	// without lists the settings to leave out, so that those which they outrank are sent.
 	without []string
 }
@@ -35,9 +37,9 @@ type scenario struct {
 func scenarios() map[string]scenario {
 	direct := []string{"hec-proxy", "elastic-proxy"}
 	return map[string]scenario{
-		"denied":      {fail: denyRequest, files: true, without: append(direct, "elastic-api-key")},
+		"denied":      {fail: denyRequest, files: true, oauth: true, without: append(direct, "elastic-api-key")},
 		"refused":     {fail: refuseListings, without: direct},
-		"not found":   {fail: answerNotFound, without: []string{"hec-token", "elastic-api-key", "elastic-username", "elastic-password"}},
+		"not found":   {fail: answerNotFound, oauth: true, without: []string{"hec-token", "elastic-api-key", "elastic-username", "elastic-password"}},
 		"redirected":  {fail: redirectRequest, files: true},
 		"status line": {fail: breakStatusLine, transient: true, without: direct},
 		"trailer":     {fail: breakTrailer, transient: true},

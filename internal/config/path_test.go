@@ -23,7 +23,8 @@ func TestEveryTextSettingIsKnownToBeAPathOrNot(t *testing.T) {
 		hec-environment-index hec-proxy kafka-brokers kafka-topic kafka-format kafka-compression kafka-sasl kafka-username
 		kafka-baseline-topic kafka-group kafka-findings-topic elastic-url elastic-cloud-id elastic-username elastic-namespace
 		elastic-proxy splunk-url interface vxlan-listen ports admin-listen listen upstream allowed-hosts allowed-origins
-		hec-fingerprint elastic-fingerprint splunk-fingerprint`)
+		hec-fingerprint elastic-fingerprint splunk-fingerprint
+		kafka-oauth-token-url kafka-oauth-client-id kafka-oauth-scopes kafka-oauth-extensions`)
 	for _, s := range settings(new(Default())) {
 		isText := s.typeName() == "string" || s.typeName() == "list"
 		if isText && !s.isSecret() && s.path == slices.Contains(notPaths, s.key) {

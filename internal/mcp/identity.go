@@ -27,6 +27,7 @@ type identity struct {
 	nameless, withheld bool
 
 	session *session
+	twin    twin
 	// claimed is what the client said of itself in this very exchange.
 	claimed   client
 	endpoints []digest
@@ -147,7 +148,7 @@ func (x *exchange) join(s *session) {
 	if old := x.session; old != nil {
 		for _, r := range x.requests {
 			old.untrack(r)
-			s.track(r)
+			s.track(r, x.d.now)
 		}
 		x.d.sessions.release(old)
 		if x.c.last == old {
@@ -188,12 +189,16 @@ func (x *exchange) follow(h *wire.Head) {
 		// Some clients adopt a new id from any response, and go on as before.
 		x.inherit(x.d.sessions.get(sessionKey{old.server, digestOf(h.Session)}, FromHeader), old)
 	}
+	if x.mayDefine && x.session != nil && turnsIntoGET(h.Status) {
+		x.session.calls.tangle()
+	}
 	if h.Status/100 == 3 && h.Location != "" && x.missing == "" && (x.standing == certain || x.streams || x.rpc) {
 		x.noteRedirect(h.Location)
 	}
 }
 
 func (x *exchange) inherit(heir, old *session) {
+	x.splitCalls(heir, old)
 	if heir.claim.at.IsZero() && !old.claim.at.IsZero() {
 		heir.client = old.client
 		x.d.sessions.note(heir, old.claim)

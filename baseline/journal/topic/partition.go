@@ -138,7 +138,7 @@ func (p Partition) explain(err error) error {
 	case errors.Is(err, kafkago.TopicAuthorizationFailed):
 		return fmt.Errorf("the Kafka topic %q: %w; check what this user may describe, read and write", p.Topic, err)
 	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):
-		return fmt.Errorf("the Kafka topic %q: the broker hung up (%w); check --kafka-tls, --kafka-sasl, --kafka-username and the password", p.Topic, err)
+		return fmt.Errorf("the Kafka topic %q: the broker hung up (%w); check --kafka-tls, --kafka-sasl and its credentials", p.Topic, err)
 	}
 	return fmt.Errorf("the Kafka topic %q: %w", p.Topic, p.Explain(err))
 }
