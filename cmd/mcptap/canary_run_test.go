@@ -191,7 +191,7 @@ func (r *canaryRun) driveProxy() {
 }
 
 // stdioServer writes down its environment, and answers each line with its next argument.
-const stdioServer = `env >environment; for answer; do read -r _; printf '%s\n' "$answer"; done; cat >/dev/null`
+const stdioServer = `env >environment; for answer; do read -r _ && printf '%s\n' "$answer"; done; cat >/dev/null`
 
 // serverKey is the server's own variable, which it must still get.
 const serverKey = "for-the-server"
@@ -211,8 +211,8 @@ func (r *canaryRun) findings() map[string]string {
 		count, bodies := server.received()
 		switch {
 		case count == 0:
-		case key == "upstream":
-			// The upstream is meant to get the session.
+		case key == "upstream", key == "kafka-oauth-token-url":
+			// The upstream is meant to get the session, and the token endpoint the client's secret.
 			found["requests to "+key] = "(not searched)"
 		default:
 			found["requests to "+key] = bodies + "\n"

@@ -16,6 +16,7 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/twmb/franz-go/pkg/kfake"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"mcptap/internal/must"
 	"mcptap/internal/traffic"
@@ -148,6 +149,7 @@ func newCanaryRig(t *testing.T) *canaryRig {
 	}
 	cluster := must.Get(kfake.NewCluster(kfake.NumBrokers(1), kfake.EnableSASL(), kfake.Superuser("PLAIN", "tap", "another")))
 	t.Cleanup(cluster.Close)
+	offerOAuth(cluster)
 	rig.brokers = cluster.ListenAddrs()[0]
 
 	var pcap bytes.Buffer
@@ -162,6 +164,14 @@ func newCanaryRig(t *testing.T) *canaryRig {
 	must.Succeed(t, json.Unmarshal([]byte(queue), &changes))
 	rig.change = changes[0].ID
 	return rig
+}
+
+// offerOAuth lets a client get as far as asking for its token.
+func offerOAuth(cluster *kfake.Cluster) {
+	cluster.ControlKey(kmsg.SASLHandshake.Int16(), func(request kmsg.Request) (kmsg.Response, error, bool) {
+		cluster.KeepControl()
+		return request.ResponseKind(), nil, request.(*kmsg.SASLHandshakeRequest).Mechanism == "OAUTHBEARER"
+	})
 }
 
 // everyCommand returns the invocations of each command in the tree, by its path.

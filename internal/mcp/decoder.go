@@ -90,6 +90,7 @@ func NewDecoder(cfg Config, budget *capture.Budget, observer Observer) *Decoder 
 	return &Decoder{
 		scanSetup:  scanSetup{memory: wire.NewMemory(budget), keys: newKeys(), maxListing: cfg.MaxListing, maxDepth: cfg.MaxDepth, seed: maphash.MakeSeed()},
 		observer:   &hider{next: observer, cache: servername.NewCache()},
+		unclaimed:  map[string]bool{},
 		stats:      Stats{Discards: map[string]uint64{}},
 		sessions:   newSessions(cfg.MaxSessions),
 		repeats:    newRepeats(),
