@@ -40,8 +40,9 @@ func (g *gathering) add(f *baseline.Finding) {
 	g.findings = append(g.findings, f)
 }
 
-// close returns the findings with their change's id, and starts afresh.
+// close returns the findings, the gravest first and each with their change's id, and starts afresh.
 func (g *gathering) close() []baseline.Finding {
+	slices.SortFunc(g.findings, gravestFirst)
 	closed := make([]baseline.Finding, len(g.findings))
 	for i, f := range g.findings {
 		closed[i] = *f

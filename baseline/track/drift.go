@@ -2,6 +2,7 @@ package track
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -13,9 +14,9 @@ import (
 // namedTools is how many of a change's tools its event names.
 const namedTools = 10
 
-// drift returns the one event for a change.
+// drift returns the one event for a change, whose gravest finding comes first.
 func (s *Settings) drift(all []baseline.Finding) emitter.Event {
-	findings := gravestFirst(all)
+	findings := firstOfEach(all)
 	lead := &findings[0]
 	e := s.event(emitter.Drift, lead.At)
 	e.ChangeID = lead.ChangeID
@@ -65,22 +66,26 @@ func addToDrift(e *emitter.Event, f *baseline.Finding) {
 	e.ChangedPaths = append(e.ChangedPaths, f.Paths...)
 }
 
-// gravestFirst returns one finding for each definition, in an order that does not depend on their arrival.
-func gravestFirst(findings []baseline.Finding) []baseline.Finding {
-	order := make([]*baseline.Finding, len(findings))
-	for i := range findings {
-		order[i] = &findings[i]
+// gravestFirst orders findings so that their arrival does not decide which one leads.
+func gravestFirst(a, b *baseline.Finding) int {
+	if order := a.Rank(b); order != 0 {
+		return order
 	}
-	slices.SortFunc(order, func(a, b *baseline.Finding) int {
-		return cmp.Or(a.Rank(b), strings.Compare(string(b.Kind), string(a.Kind)), strings.Compare(a.Name, b.Name), strings.Compare(a.Pin, b.Pin))
-	})
-	sorted := make([]baseline.Finding, 0, len(order))
-	seen := make(map[definitionKey]bool, len(order))
-	for _, f := range order {
-		if key := (definitionKey{f.ToolKey, f.Pin}); !seen[key] {
-			seen[key] = true
-			sorted = append(sorted, *f)
-		}
+	return cmp.Or(strings.Compare(string(b.Kind), string(a.Kind)), strings.Compare(a.Name, b.Name), strings.Compare(a.Pin, b.Pin))
+}
+
+// firstOfEach returns the first finding of each definition. Few changes have a second, so only those are copied.
+func firstOfEach(findings []baseline.Finding) []baseline.Finding {
+	first := make(map[definitionKey]int, len(findings))
+	for i := range slices.Backward(findings) {
+		first[definitionKey{findings[i].ToolKey, findings[i].Pin}] = i
 	}
-	return sorted
+	if len(first) == len(findings) {
+		return findings
+	}
+	distinct := make([]baseline.Finding, 0, len(first))
+	for _, i := range slices.Sorted(maps.Values(first)) {
+		distinct = append(distinct, findings[i])
+	}
+	return distinct
 }

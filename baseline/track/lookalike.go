@@ -84,9 +84,8 @@ func (ls *listingStep) compareWithLookAlike() {
 	}
 	for i, entry := range ls.pages.of(ls.step.Server, ls.Page).entries {
 		if ls.history.Tool(entry.ToolKey).Current() == nil && ls.hasRoom() {
-			ls.compare(&baseline.Summary{
-				Kind: ls.Page.Kind, Name: entry.Name, ToolKey: entry.ToolKey, Pin: entry.Pin, Cues: ls.Page.Items[i].Cues.Strong,
-			})
+			d := baseline.Summary{Kind: ls.Page.Kind, Name: entry.Name, ToolKey: entry.ToolKey, Pin: entry.Pin, Cues: ls.Page.Items[i].Cues.Strong}
+			ls.compare(&d, ls.LookAlike.keyAt(d.Kind, i, d.Name))
 		}
 	}
 }
@@ -95,15 +94,25 @@ func (ls *listingStep) compareEarlier(d *baseline.Summary) {
 	if j, _ := ls.history.Standing(d.ToolKey, d.Pin, ls.Settings.policy); j.Verdict != baseline.NewServer || !ls.Holds(d.ToolKey, d.Pin) {
 		return
 	}
-	ls.compare(d)
+	ls.compare(d, ls.LookAlike.keyOf(d.Kind, d.Name))
 	if j, _ := ls.history.Standing(d.ToolKey, d.Pin, ls.Settings.policy); j.Route == baseline.Page {
 		ls.find(ls.findingOf(d, j))
 	}
 }
 
-func (ls *listingStep) compare(d *baseline.Summary) {
+// keyAt spares keyOf's digest where the server's last listing has the name in the same place, as a look-alike's mostly does.
+func (s *Server) keyAt(kind baseline.Kind, place int, name string) string {
+	listed := s.listed[kind]
+	if listed != nil && place < len(listed.Entries) && listed.Entries[place].Name == name {
+		return listed.Entries[place].ToolKey
+	}
+	return s.keyOf(kind, name)
+}
+
+// compare takes the key that the tool has on the look-alike.
+func (ls *listingStep) compare(d *baseline.Summary, otherKey string) {
 	other := ls.LookAlike
-	if j, differs := other.history.Contrast(other.keyOf(d.Kind, d.Name), d); differs {
+	if j, differs := other.history.Contrast(otherKey, d); differs {
 		ls.record(&baseline.Comparison{
 			Server: ls.name, ToolKey: d.ToolKey, Pin: d.Pin, LookAlike: other.name, ReferencePin: j.ReferencePin, NewCues: j.NewCues,
 		})

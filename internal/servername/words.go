@@ -41,14 +41,14 @@ const (
 var (
 	date = regexp.MustCompile(`20[23]\d-[01]\d-[0-3]\d|^20[23]\d(-[01]\d)?$`)
 	// usualCapitals tells a short word from a piece of base64 between two slashes.
-	usualCapitals = regexp.MustCompile(`^([^A-Z]*|[A-Z]+[a-z]*\d?|.*[-_.].*)$`)
+	usualCapitals = regexp.MustCompile(`^([A-Z]+[a-z]*\d?|.*[-_.].*)$`)
 	apiVersion    = regexp.MustCompile(`^v\d(alpha|beta)\d?$`)
 )
 
 // isWords reports whether a segment of a path reads as words, with a date or a few digits among them.
 func isWords(segment string) bool {
 	segment = strings.TrimLeft(segment, "@~")
-	if apiVersion.MatchString(segment) {
+	if strings.HasPrefix(segment, "v") && apiVersion.MatchString(segment) {
 		return true
 	}
 	if strings.Contains(segment, "20") {
@@ -58,7 +58,7 @@ func isWords(segment string) bool {
 	switch {
 	case !plain || digits > maxDigits:
 		return false
-	case len(segment) <= shortSegment && !usualCapitals.MatchString(segment):
+	case len(segment) <= shortSegment && segment != strings.ToLower(segment) && !usualCapitals.MatchString(segment):
 		return false
 	case len(segment) <= tinySegment:
 		return true
