@@ -51,13 +51,16 @@ func (e *Endpoint) Fault(r Reply, message, fix string) error {
 		return fmt.Errorf("%w: %s", ErrRefused, reply)
 	case r.Status == http.StatusRequestTimeout, r.Status == http.StatusTooManyRequests, r.Status >= 500:
 		seconds, _ := strconv.ParseUint(r.Header.Get("Retry-After"), 10, 16)
-		return &BusyError{Reply: reply, RetryAfter: min(time.Duration(seconds)*time.Second, maxRetryAfter)}
+		return &BusyError{
+			Reply: reply, RetryAfter: min(time.Duration(seconds)*time.Second, maxRetryAfter),
+			Unexplained: r.Status >= 500 && message == "" && seconds == 0,
+		}
 	case r.Status/100 == 3:
 		if to, err := url.Parse(r.Header.Get("Location")); err == nil {
 			reply = fmt.Sprintf("%s redirects to %s, and redirects are not followed", e.host(), e.Quote(public(to)))
 		}
 	}
-	return fmt.Errorf("%w: %s; %s", ErrDeclined, reply, fix)
+	return &DeclinedError{Reply: reply, Fix: fix}
 }
 
 // FailOver moves to the next URL after any error, since even a refusal may be one gateway's fault. It returns the error.

@@ -25,8 +25,6 @@ type Sink interface {
 var (
 	// ErrConfig is a fault that lasts until someone mends it. The events are kept, and the error says what to fix.
 	ErrConfig = errors.New("misconfigured")
-	// ErrDeclined is an ErrConfig that was an answer to the events, which a firewall may have given for what one of them says.
-	ErrDeclined = fmt.Errorf("%w", ErrConfig)
 	// ErrRefused blames the events themselves, which the caller believes only if the sink takes others.
 	ErrRefused = errors.New("refused")
 	// ErrUnreachable is the transient fault of a place that took no connection.
@@ -59,9 +57,20 @@ func (o Outcomes) Err() error {
 type BusyError struct {
 	Reply      string
 	RetryAfter time.Duration
+	// Unexplained is set for a server error that is not in the service's own words, and so may be a firewall's.
+	Unexplained bool
 }
 
 func (e *BusyError) Error() string { return "busy: " + e.Reply }
+
+// DeclinedError is an ErrConfig that was an answer to the events, which a firewall may have given for what one of them says.
+type DeclinedError struct {
+	// Fix says what to check if the settings are to blame.
+	Reply, Fix string
+}
+
+func (e *DeclinedError) Error() string { return fmt.Sprintf("%s: %s; %s", ErrConfig, e.Reply, e.Fix) }
+func (*DeclinedError) Unwrap() error   { return ErrConfig }
 
 // Event is a flat event as emitter wrote it, without a line end.
 type Event []byte

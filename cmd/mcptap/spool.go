@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"slices"
@@ -15,6 +16,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"mcptap/internal/config"
+	"mcptap/internal/inbox"
 	"mcptap/sinks/outputs"
 	"mcptap/sinks/spool"
 )
@@ -52,13 +54,15 @@ func (a *app) sinkFlags(cmd *cobra.Command) {
 type undelivered struct {
 	Backlogs    []spool.Backlog       `json:"backlogs"`
 	DeadLetters []outputs.DeadLetters `json:"dead_letters"`
+	// Unjudged counts the inbox's letters.
+	Unjudged int `json:"unjudged"`
 }
 
 func (a *app) spoolListCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "list", Short: "Show each sink's backlog and dead letters", Args: cobra.NoArgs}
 	asJSON := cmd.Flags().Bool("json", false, "Print JSON")
 	return a.keeping(cmd, func(k *outputs.Keeper, _ []string) (err error) {
-		var u undelivered
+		u := undelivered{Unjudged: len(inbox.New(a.cfg.State).Letters())}
 		u.Backlogs, err = k.Backlogs()
 		if err != nil {
 			return err
@@ -75,14 +79,17 @@ func (a *app) spoolListCommand() *cobra.Command {
 }
 
 func (a *app) showUndelivered(u undelivered) error {
+	if u.Unjudged > 0 {
+		fmt.Fprintf(a.stdout, "The inbox holds %s that the next tap or wrapper will judge.\n", english.Plural(u.Unjudged, "message", ""))
+	}
 	if len(u.Backlogs)+len(u.DeadLetters) == 0 {
-		_, err := fmt.Fprintln(a.stdout, "No event is waiting, and none was refused.")
+		_, err := fmt.Fprintln(a.stdout, "No event is waiting for a sink, and none was refused.")
 		return err
 	}
 	table := tabwriter.NewWriter(a.stdout, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(table, "ID\tEVENTS\tPAGES\tLATEST\tSTATE")
 	for _, b := range u.Backlogs {
-		place := cmp.Or(b.Label, "a sink of an earlier release")
+		place := cmp.Or(b.Label, "a sink that has not run since the upgrade")
 		fmt.Fprintf(table, "%s\t%d\t%d\t%s\twaiting for %s\n", b.ID, b.Events, b.Pages, humanize.Time(b.LastAdded), place)
 	}
 	for _, d := range u.DeadLetters {
@@ -111,8 +118,23 @@ func (a *app) spoolReplayCommand() *cobra.Command {
 				fmt.Fprintf(a.stdout, "Gave up %s that held no event.\n", english.Plural(d.Damaged, "line", ""))
 			}
 		}
-		return a.sendSpooled(cmd.Context())
+		if err := a.sendSpooled(cmd.Context()); err != nil || !a.cfg.Outputs.Any() {
+			return err
+		}
+		return otherBacklogs(k)
 	})
+}
+
+// otherBacklogs returns an error for each backlog that is not for a configured sink.
+func otherBacklogs(k *outputs.Keeper) error {
+	backlogs, err := k.Backlogs()
+	for _, b := range backlogs {
+		if !k.Configured(b) {
+			err = errors.Join(err, fmt.Errorf("%s still holds %s; send them with the settings of that sink, or run mcptap spool move %[1]s",
+				b.ID, english.Plural(b.Events, "event", "")))
+		}
+	}
+	return err
 }
 
 func (a *app) sendSpooled(ctx context.Context) error {

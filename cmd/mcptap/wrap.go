@@ -41,7 +41,7 @@ func (a *app) wrapCommand() *cobra.Command {
 	hide(cmd.Flags(), senderFlag)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if *asSender {
-			return a.sendBacklog(cmd.Context())
+			return a.send(cmd.Context())
 		}
 		return a.wrap(cmd.Context(), args)
 	}
@@ -141,7 +141,7 @@ func (w *wrapper) judge(loading context.Context, exited <-chan time.Time) {
 }
 
 func (w *wrapper) start(loading context.Context) (e *engine.Engine, err error) {
-	delivery, err := w.cfg.OpenDelivery(nil, outputs.Options{StateDir: w.stateDir, Policy: outputs.Policy{YieldToSender: true}, Log: w.log})
+	delivery, err := w.cfg.OpenDelivery(nil, outputs.Options{StateDir: w.stateDir, Policy: outputs.Policy{YieldTo: new(w.senderLock())}, Log: w.log})
 	if err != nil {
 		// It goes on without the spool.
 		w.fault(err)

@@ -46,7 +46,7 @@ func (a *app) loadForWrap() (wrapSetup, error) {
 		faults = append(faults, config.Fault{Setting: "output", Err: errors.New("--output is the server's standard output")})
 		cfg.Outputs.File.Path = fileInState(stateDir, "events.jsonl")
 	}
-	if !cfg.Outputs.Any() {
+	if !cfg.Outputs.AnyUsable() {
 		cfg.Outputs.File.Path = fileInState(stateDir, "events.jsonl")
 	}
 

@@ -6,41 +6,104 @@ import (
 	"time"
 
 	"mcptap/internal/detach"
+	"mcptap/internal/engine"
+	"mcptap/internal/inbox"
 	"mcptap/sinks/outputs"
 )
 
 const (
-	// senderFlag turns a wrapper into the sender that finishes its backlog, which so has the same settings.
+	// senderFlag turns a wrapper into the sender that finishes its work, which so has the same settings.
 	senderFlag = "send-backlog"
 	senderTime = 2 * time.Minute
+	// inboxPatience is how long a sender waits on letters that nobody is judging.
+	inboxPatience = 10 * time.Second
+	inboxPoll     = 50 * time.Millisecond
 )
 
-// leaveSender starts one if a slow sink has not taken everything, since the next wrapper may be as short-lived as this one.
+func (s *wrapSetup) senderLock() outputs.SenderLock {
+	return outputs.NewSenderLock(s.stateDir, s.parts.Queues)
+}
+
+// leaveSender starts one if a listing is unjudged or a slow sink is owed events, since the next wrapper may be as short-lived as this one.
 func (w *wrapper) leaveSender(command []string) {
+	if w.arguments == nil || w.stateDir == "" {
+		return
+	}
 	delivery := w.delivery.Load()
-	if w.arguments == nil || delivery == nil || !delivery.WantsSender() {
+	unfinished := len(w.parts.Inbox.Letters()) > 0 || delivery != nil && delivery.RanOutOfTime()
+	if !unfinished || w.senderLock().Held() {
 		return
 	}
 	// The server's command stays out, since it may hold secrets.
 	arguments := slices.Clone(w.arguments[:len(w.arguments)-len(command)])
 	arguments = slices.DeleteFunc(arguments, func(argument string) bool { return argument == "--" })
 	if err := detach.Self(append(arguments, "--"+senderFlag)...); err != nil {
-		w.log.Warn().Err(err).Msg("the events that are left wait for the next run")
+		w.log.Warn().Err(err).Msg("the work that is left waits for the next run")
 	}
 }
 
-func (a *app) sendBacklog(ctx context.Context) error {
-	setup, err := a.loadForWrap()
-	if err != nil {
-		return err
-	}
+// send goes round again for what a wrapper left meanwhile, since that saw the lock and started no sender.
+func (a *app) send(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, senderTime)
 	defer cancel()
-	opts := outputs.Options{StateDir: setup.stateDir, Log: a.log}
-	opts.Sensor, opts.Instance = a.cfg.Tracking.Names()
-	err = outputs.SendBacklog(ctx, a.cfg.Outputs, opts)
-	if err != nil {
-		a.log.Warn().Err(err).Msg("the sender stopped with work left over")
+	for ctx.Err() == nil {
+		setup, err := a.loadForWrap()
+		if err != nil || setup.stateDir == "" {
+			return err
+		}
+		var stuck []string
+		if !setup.senderLock().While(ctx, func() { stuck, err = a.sendOnce(ctx, setup) }) {
+			return nil
+		}
+		if err != nil {
+			a.log.Warn().Err(err).Msg("the sender stopped with work left over")
+			return err
+		}
+		// A letter goes only once its events are in the spool, so the inbox is looked at first.
+		if slices.Equal(setup.parts.Inbox.Letters(), stuck) && !a.hasBacklog(setup.stateDir) {
+			break
+		}
 	}
-	return err
+	return nil
+}
+
+// sendOnce returns the letters that it has stopped waiting for.
+func (a *app) sendOnce(ctx context.Context, setup wrapSetup) (stuck []string, err error) {
+	setup.parts.Output, err = a.cfg.OpenDelivery(nil, outputs.Options{StateDir: setup.stateDir, Log: a.log})
+	if err != nil {
+		return nil, err
+	}
+	e, err := a.startLive(ctx, setup.parts, func(engine.Faults) error { return nil })
+	if err != nil {
+		return nil, err
+	}
+	stuck = awaitInbox(ctx, setup.parts.Inbox)
+	return stuck, e.Close(ctx)
+}
+
+func awaitInbox(ctx context.Context, in *inbox.Inbox) (letters []string) {
+	changed := time.Now()
+	for ctx.Err() == nil && time.Since(changed) < inboxPatience {
+		before := letters
+		letters = in.Letters()
+		if len(letters) == 0 {
+			break
+		}
+		if !slices.Equal(letters, before) {
+			changed = time.Now()
+		}
+		time.Sleep(inboxPoll)
+	}
+	return letters
+}
+
+func (a *app) hasBacklog(stateDir string) bool {
+	k, err := outputs.NewKeeper(a.cfg.Outputs, outputs.Options{StateDir: stateDir, Log: a.log})
+	if err != nil {
+		return false
+	}
+	defer k.Close()
+	// A spool that cannot be read cannot be sent either.
+	backlogs, _ := k.Backlogs()
+	return slices.ContainsFunc(backlogs, k.Configured)
 }

@@ -55,7 +55,7 @@ func keepValid(given *Config) (*Config, Faults) {
 		err := trial.Validate()
 		if err != nil {
 			faults = append(faults, Fault{Setting: strings.Join(keys, " with "), Err: err})
-			// A sink whose address is good stays on, so that its events wait for it and go nowhere else.
+			// A sink stays on, so that its events wait in the spool until it is mended.
 			trial.Outputs.Unusable = append(slices.Clip(valid.Outputs.Unusable), step[0].connection)
 			err = trial.Validate()
 		}

@@ -47,7 +47,6 @@ func TestABadSettingCostsOnlyItself(t *testing.T) {
 		"output-format: SECRET":         "output-format",
 		"hec-ack-timeout: 0s":           "hec-ack-timeout",
 		"hec-environment-index: SECRET": "hec-environment-index",
-		"elastic-url: ftp://SECRET":     "elastic-url",
 		"kafka-follow: true":            "kafka-follow",
 		"servers: SECRET":               "servers on line 1",
 		"servers: [SECRET]":             "a server rule on line 1",
@@ -65,9 +64,9 @@ func TestABadSettingCostsOnlyItself(t *testing.T) {
 	}
 }
 
-func TestASinkWithBadCredentialsStaysOnWithAllOfThem(t *testing.T) {
+func TestASinkWithABadSettingStaysOnWithAllOfThem(t *testing.T) {
 	// Without only its CA file, Kafka would be spoken to in the clear.
-	cfg, faults := loadValid(t, "hec-url: https://splunk.example\nkafka-brokers: kafka.example:9093\nkafka-ca-file: /no/such/file\n")
+	cfg, faults := loadValid(t, "hec-url: htp://splunk.example\nkafka-brokers: kafka.example:9093\nkafka-ca-file: /no/such/file\n")
 	got := cfg.Outputs
 	if len(faults) != 2 || len(got.HEC.URLs) != 1 || got.Kafka.CAFile != "/no/such/file" || !cmp.Equal(got.Unusable, []string{"hec", "kafka"}) {
 		t.Errorf("got %+v, with the faults %q", got, faults.Settings())

@@ -187,3 +187,26 @@ func TestWhatAnEndedProcessLeftGoesToItsOwnSinks(t *testing.T) {
 		})
 	}
 }
+
+func TestFirstSightWaitsForAnEarlierLetterInOtherHands(t *testing.T) {
+	for name, recorded := range map[string]bool{"that is judged": true, "that never is": false} {
+		t.Run(name, func(t *testing.T) {
+			d := newDisk(t)
+			slow, p := newWrapper(t, d, nil), newWrapper(t, d, nil)
+			slow.list("a=A")
+			p.origin.SessionID = "later"
+			p.wait(time.Second)
+			p.list("a=B")
+			p.wait(time.Second)
+			p.equal(0, len(p.of(emitter.ToolsList)))
+			want := "new_server review"
+			if recorded {
+				slow.wait(time.Second)
+				want = "silent_drift page"
+			}
+			p.wait(10 * time.Second)
+			p.expect(emitter.ToolsList, want)
+			p.expect(emitter.BlindSpot)
+		})
+	}
+}

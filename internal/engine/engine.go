@@ -94,7 +94,8 @@ func New(cfg Config, parts Parts) (*Engine, error) {
 	e.running, e.stop = context.WithCancel(context.Background())
 	e.shard = &shard{
 		names: names, digester: digest.New(cfg.Tracking.MaxTools),
-		outlet: outlet{out: parts.Output, watch: parts.Watch, names: names, stats: newVerdictStats(), keeps: parts.Journal.Keeps()},
+		precedence: precedence{adopter: &e.adopter, known: map[string]knownLetter{}},
+		outlet:     outlet{out: parts.Output, watch: parts.Watch, names: names, stats: newVerdictStats(), keeps: parts.Journal.Keeps()},
 	}
 	e.shard.servers = e.newServers(make([]journal.View, len(parts.Sources)))
 	e.writer = writer{engine: e, wake: make(chan struct{}, 1)}

@@ -15,12 +15,13 @@ import (
 
 // shard takes its servers' observations through the stages, in order. It is not safe for concurrent use.
 type shard struct {
-	names    *names
-	digester *digest.Digester
-	servers  *servers
-	legs     legs
-	held     heldBack
-	outlet   outlet
+	names      *names
+	digester   *digest.Digester
+	servers    *servers
+	legs       legs
+	held       heldBack
+	outlet     outlet
+	precedence precedence
 	// result is used again for every step.
 	result track.Result
 }
@@ -54,6 +55,9 @@ func (s *shard) judge(srv *server, o *observation) error {
 	err := s.servers.load(srv, &s.result)
 	if err == nil && s.servers.unwritten.overflows(srv) {
 		err = errUnwritable
+	}
+	if err == nil {
+		err = s.precedence.check(srv, o, s.held.now)
 	}
 	if err == nil {
 		err = s.servers.restoreSession(srv, o)

@@ -154,10 +154,26 @@ func (in *Inbox) Read(name string) ([]byte, error) { return os.ReadFile(filepath
 // Remove deletes a letter. One that cannot be deleted is only judged again.
 func (in *Inbox) Remove(name string) { _ = os.Remove(filepath.Join(in.dir, name)) }
 
+// Letters returns those of every owner.
+func (in *Inbox) Letters() (names []string) {
+	for _, entry := range in.entries() {
+		if strings.HasSuffix(entry.Name(), letterSuffix) {
+			names = append(names, entry.Name())
+		}
+	}
+	return names
+}
+
+// OwnerOf returns the process that wrote a letter.
+func OwnerOf(name string) string {
+	owner, _, _ := strings.Cut(name, ".")
+	return owner
+}
+
 // Others returns the other owners that have letters, and those whose lock has been there for a while.
 func (in *Inbox) Others(now time.Time) (owners []string) {
 	for _, entry := range in.entries() {
-		owner, _, _ := strings.Cut(entry.Name(), ".")
+		owner := OwnerOf(entry.Name())
 		if owner != in.owner && (strings.HasSuffix(entry.Name(), letterSuffix) || isOldLock(entry, now)) {
 			owners = append(owners, owner)
 		}

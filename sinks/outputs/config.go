@@ -3,6 +3,7 @@ package outputs
 import (
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/rs/zerolog"
 
@@ -24,7 +25,7 @@ type Config struct {
 	Kafka      kafka.Config
 	Elastic    elastic.Config
 	SpoolLimit int `key:"spool-limit" help:"Most disk space for events that wait for a sink" unit:"bytes"`
-	// Unusable names the kinds of sink that stay on although their credentials are bad, so that their events wait in the spool.
+	// Unusable names the kinds of sink that stay on although their address or credentials are bad, so that their events wait in the spool.
 	Unusable []string
 }
 
@@ -49,6 +50,11 @@ type Options struct {
 // Any reports whether a sink is on.
 func (c Config) Any() bool { return len(c.routes(Options{})) > 0 }
 
+// AnyUsable reports whether a sink is on that is not Unusable.
+func (c Config) AnyUsable() bool {
+	return slices.ContainsFunc(c.routes(Options{}), func(r route) bool { return !r.unusable })
+}
+
 // Validate checks the settings and reads the secret and certificate files, without connecting.
 func (c Config) Validate() error {
 	if c.SpoolLimit < minSpoolLimit {
@@ -59,12 +65,10 @@ func (c Config) Validate() error {
 		return err
 	}
 	for _, r := range c.routes(Options{}) {
-		if r.unusable {
-			err = errors.Join(err, r.addressFault)
-			continue
+		if !r.unusable {
+			_, openErr := r.open()
+			err = errors.Join(err, openErr)
 		}
-		_, openErr := r.open()
-		err = errors.Join(err, openErr)
 	}
 	return err
 }

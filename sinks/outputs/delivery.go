@@ -12,6 +12,7 @@ import (
 	"io"
 	"math"
 	"path/filepath"
+	"strings"
 	"sync"
 	"time"
 
@@ -91,7 +92,7 @@ func (d *Delivery) addRoute(r route) error {
 	}
 	err := main.connect()
 	if err != nil && r.unusable {
-		return r.addressFault
+		return nil
 	}
 	if err != nil {
 		return err
@@ -108,7 +109,7 @@ func (d *Delivery) spoolConfig(limit int) spool.Config {
 	cfg := spool.Config{Dir: spoolDir(d.opts.StateDir), Limit: limit, Labels: map[string]string{}, OnLoss: d.lost, Report: d.opts.lossEvent}
 	for _, c := range d.couriers {
 		cfg.Queues = append(cfg.Queues, c.queue)
-		cfg.Labels[spool.Destination(c.queue)] = c.target
+		cfg.Labels[spool.Destination(c.queue)] = strings.TrimSpace(c.target + " " + c.index)
 	}
 	return cfg
 }

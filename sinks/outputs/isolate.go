@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"slices"
+	"syscall"
 	"time"
 
 	"github.com/google/uuid"
@@ -18,13 +20,38 @@ type work struct {
 	events []sinks.Event
 	// window is how many of them the next attempt takes. It halves on a refusal, and doubles on a success.
 	window int
+	// brokenOff counts the attempts that ended as a firewall might end one.
+	brokenOff int
 }
 
-func newWork(events []sinks.Event) work { return work{events, len(events)} }
+func newWork(events []sinks.Event) work { return work{events: events, window: len(events)} }
+
+const (
+	// patientAttempts is how many may be broken off before the events are suspected.
+	patientAttempts = 3
+	// A broken request is also what a poor network gives, so it takes more rounds than an answer to blame an event for it.
+	answeredRounds, brokenRounds = 1, 5
+)
+
+func isAnswer(err error) bool {
+	_, declined := errors.AsType[*sinks.DeclinedError](err)
+	return declined || errors.Is(err, sinks.ErrRefused)
+}
+
+func isBrokenOff(err error) bool {
+	if busy, ok := errors.AsType[*sinks.BusyError](err); ok {
+		return busy.Unexplained
+	}
+	return errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET) || errors.Is(err, syscall.EPIPE)
+}
 
 // mayBlameEvents reports whether a fault could be the events' own.
-func mayBlameEvents(err error) bool {
-	return errors.Is(err, sinks.ErrRefused) || errors.Is(err, sinks.ErrDeclined)
+func (c *courier) mayBlameEvents(err error, w *work) bool {
+	if c.firewalled && isBrokenOff(err) {
+		w.brokenOff++
+		return w.brokenOff > patientAttempts
+	}
+	return isAnswer(err)
 }
 
 // send works through the events until it meets a fault of the sink's. It sets aside each one that is itself to blame.
@@ -39,7 +66,7 @@ func (c *courier) send(ctx context.Context, w *work) error {
 		case err == nil:
 			w.window = min(2*w.window, len(w.events))
 			continue
-		case !mayBlameEvents(err):
+		case !c.mayBlameEvents(err, w):
 			return err
 		}
 		if !probed || w.window == 1 {
@@ -83,19 +110,28 @@ func (c *courier) attempt(ctx context.Context, w *work) (left int, first error) 
 	return left, first
 }
 
-// tryAlone follows a probe that was taken. It blames the first event only if that is refused between two such probes.
+// tryAlone follows a probe that was taken. It blames the first event only if that keeps failing between such probes.
 func (c *courier) tryAlone(ctx context.Context, w *work) error {
 	// The second try reaches the other one of two gateways that take turns.
 	const tries = 2
 	var refusal error
-	for range tries {
-		_, refusal = c.attempt(ctx, w)
-		if !mayBlameEvents(refusal) {
-			return refusal
+	for round := range brokenRounds {
+		if round == answeredRounds && isAnswer(refusal) {
+			break
+		}
+		for range tries {
+			_, refusal = c.attempt(ctx, w)
+			if !c.mayBlameEvents(refusal, w) {
+				return refusal
+			}
+		}
+		if err := c.probe(ctx); err != nil {
+			return err
 		}
 	}
-	if err := c.probe(ctx); err != nil {
-		return err
+	if declined, ok := errors.AsType[*sinks.DeclinedError](refusal); ok {
+		// The probes have shown that the settings are right.
+		refusal = fmt.Errorf("%w: %s", sinks.ErrRefused, declined.Reply)
 	}
 	report, err := c.deadLetter(w.events[0], refusal)
 	if err != nil {

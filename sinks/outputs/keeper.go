@@ -41,6 +41,9 @@ func (k *Keeper) Backlogs() ([]spool.Backlog, error) {
 	return k.spool.Backlogs()
 }
 
+// Configured reports whether a backlog is for one of the configured sinks.
+func (k *Keeper) Configured(b spool.Backlog) bool { return slices.Contains(k.queues, b.ID) }
+
 // Find returns the one backlog whose ID begins with a prefix.
 func (k *Keeper) Find(prefix string) (spool.Backlog, error) {
 	all, err := k.Backlogs()

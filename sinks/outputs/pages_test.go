@@ -1,13 +1,16 @@
 package outputs
 
 import (
+	"net/http"
 	"slices"
+	"strconv"
 	"sync/atomic"
 	"testing"
 	"time"
 
 	"mcptap/emitter"
 	"mcptap/internal/must"
+	"mcptap/internal/secret"
 	"mcptap/sinks/sinktest"
 	"mcptap/sinks/spool"
 )
@@ -274,22 +277,70 @@ func TestAPageThatFindsNoMemoryIsNamed(t *testing.T) {
 	}
 }
 
-func TestOneSenderFinishesABacklog(t *testing.T) {
+func TestOnlyPagesAreSentWhileASenderIsAtWork(t *testing.T) {
 	t.Parallel()
-	const senders, count = 4, 5000
 	s := hecSubject(t)
-	opts := leave(t, s.cfg, count)
-	s.misbehave(sinktest.Slow, func() bool { return true })
-	errs := make(chan error)
-	for range senders {
-		go func() { errs <- SendBacklog(t.Context(), s.cfg, opts) }()
+	opts := leave(t, s.cfg, 10)
+	lock := NewSenderLock(opts.StateDir, s.cfg.Queues())
+	opts.Policy.YieldTo = &lock
+	lock.While(t.Context(), func() {
+		if lock.While(t.Context(), func() {}) {
+			t.Error("a second sender got the lock")
+		}
+		d := open(t, s.cfg, opts)
+		d.Append(sinktest.Page(10, "files"))
+		sinktest.Eventually(t, "the page arrives", func() bool { return d.Stats().Sinks[0].Delivered > 0 })
+		wantError(t, exit(d), "10 events not delivered")
+		if !d.RanOutOfTime() {
+			t.Error("it would leave no sender")
+		}
+	})
+	wantIDs(t, s.received(), 10, 11)
+}
+
+func TestAFirewallThatHangsUpOnOneEventBlocksNoOthers(t *testing.T) {
+	t.Parallel()
+	for _, block := range []http.HandlerFunc{
+		func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) },
+		func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusServiceUnavailable) },
+	} {
+		r, cfg := sinktest.NewReceiver(t), deadHEC(t)
+		r.Block = block
+		cfg.HEC.URLs = []secret.URL{secret.URL(r.URL)}
+		d := open(t, cfg, Options{StateDir: t.TempDir()})
+		blocked := sinktest.Page(-1, "files")
+		blocked.Tools = []string{sinktest.Forbidden}
+		d.Append(blocked)
+		d.Append(sinktest.Page(0, "mail"))
+		finish(t, d)
+		wantIDs(t, eventsAt(r), 0, 1)
+		if len(lossesOf(eventsAt(r), "files")) == 0 {
+			t.Error("no loss names the server")
+		}
 	}
-	for range senders {
-		must.Succeed(t, <-errs)
+}
+
+func TestNoFloodOfNewServersEvictsAPage(t *testing.T) {
+	t.Parallel()
+	s := hecSubject(t)
+	s.cfg.SpoolLimit = minSpoolLimit
+	mend := failUntil(s, sinktest.Denied)
+	d := open(t, s.cfg, Options{StateDir: t.TempDir()})
+	d.Append(sinktest.Page(0, "files"))
+	d.Append(sinktest.Page(1, "files"))
+	awaitFault(t, d)
+	for n := range 300 {
+		firstSight := sinktest.Page(-1, strconv.Itoa(n))
+		firstSight.ID = "first sight"
+		firstSight.Route = "review"
+		d.Append(firstSight)
 	}
-	wantIDs(t, s.received(), 0, count)
-	if n := len(s.received()); n != count {
-		t.Errorf("%d events arrived", n)
+	stored(t, d)
+	mend()
+	finish(t, d)
+	wantIDs(t, s.received(), 0, 2)
+	if d.Stats().Discards["spool_full"] == 0 {
+		t.Error("the spool never filled")
 	}
 }
 

@@ -19,8 +19,8 @@ type Policy struct {
 	KeepSpooled bool
 	// KeepOrder stops pages from overtaking older events on their way to a file.
 	KeepOrder bool
-	// YieldToSender leaves a backlog to a running SendBacklog, for a process that may end in the middle of a request.
-	YieldToSender bool
+	// YieldTo leaves a backlog to the holder of this lock, for a process that may end in the middle of a request.
+	YieldTo *SenderLock
 	// KeepOneFile rotates the output file only if --output-max-size is given.
 	KeepOneFile bool
 }

@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -57,13 +58,16 @@ func (k *Keeper) DeadLetters() (all []DeadLetters, err error) {
 	return all, nil
 }
 
+// deadLetterName leaves out a copy that a person or logrotate has made.
+var deadLetterName = regexp.MustCompile(`^` + deadLetterPrefix + `[a-z]+\.jsonl(\.\d|\.replay-\w+)?$`)
+
 // deadLetterFilesIn returns their names, the oldest first.
 func deadLetterFilesIn(dir string) (names []string, err error) {
 	entries, err := os.ReadDir(dir)
 	modified := map[string]time.Time{}
 	for _, entry := range entries {
 		info, err := entry.Info()
-		if err == nil && strings.HasPrefix(entry.Name(), deadLetterPrefix) {
+		if err == nil && deadLetterName.MatchString(entry.Name()) {
 			names = append(names, entry.Name())
 			modified[entry.Name()] = info.ModTime()
 		}
@@ -111,7 +115,7 @@ func (k *Keeper) Requeue(d DeadLetters) error {
 	}
 	for _, path := range d.paths {
 		// A running tap then starts a new file, and none of its letters is deleted unread.
-		taken := filepath.Join(k.stateDir, d.ID+".jsonl."+rand.Text())
+		taken := filepath.Join(k.stateDir, d.ID+".jsonl.replay-"+rand.Text())
 		if err := os.Rename(path, taken); err != nil {
 			return err
 		}

@@ -2,7 +2,6 @@ package outputs
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"net/url"
 	"os"
@@ -20,6 +19,9 @@ import (
 	"mcptap/sinks/spool"
 )
 
+// badAddress stands for one that may hold a secret anywhere.
+const badAddress = "(a bad address)"
+
 // target is a sink that can name its place, with no secret in the name.
 type target interface {
 	sinks.Sink
@@ -32,8 +34,8 @@ type route struct {
 	// identity is equal for sinks that may send each other's events. It leaves out the credentials, which rotate.
 	// Spools hold its digest, so changing how it is made strands their backlogs.
 	identity string
-	// label names the place while the sink cannot be made.
-	label string
+	// label names the place while the sink cannot be made, and index tells a person where in that place the events go.
+	label, index string
 	// apart are the environments that go to an index of their own, which the sink may refuse while it takes the others.
 	apart []string
 	files []string
@@ -42,9 +44,10 @@ type route struct {
 	addresses int
 	// local is set for a sink that is seldom behind, and whose reader expects the events in order.
 	local bool
-	// unusable is set for a sink that need not open, so long as it has no addressFault.
-	unusable     bool
-	addressFault error
+	// unusable is set for a sink that need not open.
+	unusable bool
+	// firewalled is set for a sink that is reached over HTTP.
+	firewalled bool
 }
 
 func (r *route) environments() []string { return append([]string{""}, r.apart...) }
@@ -82,9 +85,10 @@ func (c Config) fileRoute(opts Options) route {
 }
 
 func (c Config) hecRoute() route {
-	urls, err := c.HEC.Collectors()
-	r := httpRoute("hec", urls, fmt.Sprint(c.HEC.Index, c.HEC.Indexes))
-	r.addressFault = err
+	// Opening the sink says what is wrong with a URL.
+	urls, _ := c.HEC.Collectors()
+	r := httpRoute("hec", urls, c.HEC.URLs, fmt.Sprint(c.HEC.Index, c.HEC.Indexes))
+	r.index = "index=" + c.HEC.Index
 	r.files = c.HEC.Files()
 	r.apart = c.HEC.Environments()
 	r.open = func() (target, error) { return hec.New(c.HEC) }
@@ -92,30 +96,39 @@ func (c Config) hecRoute() route {
 }
 
 func (c Config) elasticRoute() route {
-	urls, err := c.Elastic.Nodes()
-	r := httpRoute("elastic", urls, c.Elastic.Namespace)
-	r.addressFault = err
+	urls, _ := c.Elastic.Nodes()
+	r := httpRoute("elastic", urls, c.Elastic.URLs, c.Elastic.Namespace)
+	r.index = "namespace=" + c.Elastic.Namespace
 	r.files = c.Elastic.Files()
 	r.apart = []string{emitter.Dev}
 	r.open = func() (target, error) { return elastic.New(c.Elastic) }
 	return r
 }
 
-func httpRoute(name string, urls []*url.URL, index string) route {
+// httpRoute goes by the URLs as given if they could not be parsed.
+func httpRoute(name string, urls []*url.URL, given []secret.URL, index string) route {
 	var places, shown []string
 	for _, u := range urls {
 		place := url.URL{Scheme: u.Scheme, Host: u.Host, Path: u.Path, RawQuery: u.RawQuery}
 		places = append(places, place.String())
 		shown = append(shown, secret.URL(u.String()).String())
 	}
-	return route{name: name, identity: strings.Join(places, ",") + " " + index, label: strings.Join(shown, ","), addresses: len(urls)}
+	if urls == nil {
+		for _, u := range given {
+			places = append(places, u.Reveal())
+		}
+		shown = []string{badAddress}
+	}
+	return route{
+		name: name, identity: strings.Join(places, ",") + " " + index, label: strings.Join(shown, ","), addresses: len(urls), firewalled: true,
+	}
 }
 
 func (c Config) kafkaRoute() route {
 	place := strings.Join(c.Kafka.Brokers, ",") + "/" + c.Kafka.Topic
 	r := route{name: "kafka", identity: place + " " + c.Kafka.Format, label: place, files: c.Kafka.Files(), open: c.openKafka}
 	if strings.Contains(place, "@") {
-		r.addressFault = errors.New("--kafka-brokers must look like HOST:PORT")
+		r.label = badAddress
 	}
 	return r
 }

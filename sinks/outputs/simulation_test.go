@@ -61,7 +61,7 @@ func (*site) Close() error     { return nil }
 
 func (s *site) Send(_ context.Context, events []sinks.Event) error {
 	if slices.ContainsFunc(events, func(e sinks.Event) bool { return strings.Contains(string(e), sinktest.Forbidden) }) {
-		return sinks.ErrDeclined
+		return new(sinks.DeclinedError)
 	}
 	if s.fault == nil || s.keeps {
 		for _, e := range events {
@@ -218,7 +218,7 @@ func (s *simulation) send(p *simulatedProcess) {
 }
 
 func (s *simulation) changeFault(p *simulatedProcess) {
-	faults := []error{nil, sinks.ErrUnreachable, sinks.ErrDeclined, sinks.ErrRefused, context.DeadlineExceeded}
+	faults := []error{nil, sinks.ErrUnreachable, new(sinks.DeclinedError), sinks.ErrRefused, context.DeadlineExceeded}
 	choice := s.rng.IntN(len(faults))
 	p.site.fault = faults[choice]
 	p.site.keeps = choice == len(faults)-1

@@ -54,6 +54,8 @@ type Received struct {
 // Receiver plays Splunk's HEC and Elasticsearch's bulk API, with the faults that real ones cannot be made to show.
 type Receiver struct {
 	*httptest.Server
+	// Block answers a request that holds Forbidden, and may be replaced before the first one.
+	Block http.HandlerFunc
 
 	mu     sync.Mutex
 	faults func() Fault
@@ -65,6 +67,9 @@ type Receiver struct {
 // NewReceiver listens on loopback until the test ends.
 func NewReceiver(t testing.TB) *Receiver {
 	r := &Receiver{faults: func() Fault { return None }, ids: map[string]bool{}}
+	r.Block = func(w http.ResponseWriter, _ *http.Request) {
+		http.Error(w, "<html>Request blocked</html>", http.StatusForbidden)
+	}
 	r.Server = httptest.NewServer(r)
 	t.Cleanup(r.Close)
 	return r
@@ -109,7 +114,7 @@ func (r *Receiver) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 		http.Error(w, fmt.Sprintf(`{"text":"Invalid token %s","code":4}`, credential), http.StatusForbidden)
 		return
 	case bytes.Contains(body, []byte(Forbidden)):
-		http.Error(w, "<html>Request blocked</html>", http.StatusForbidden)
+		r.Block(w, req)
 		return
 	case fault == RefusesAll:
 		http.Error(w, "<html>Request Entity Too Large</html>", http.StatusRequestEntityTooLarge)

@@ -48,8 +48,8 @@ const toFormat2 = `
 ALTER TABLE batches ADD server TEXT NOT NULL DEFAULT '';
 ALTER TABLE batches ADD place INTEGER NOT NULL DEFAULT 0;
 CREATE INDEX by_server ON batches (server, rank, place) WHERE rank >= 2;
-CREATE INDEX by_place ON batches (place DESC, rank, id) WHERE rank >= 2;
-CREATE TABLE labels (queue TEXT PRIMARY KEY, label TEXT NOT NULL) WITHOUT ROWID;
+CREATE INDEX by_place ON batches (rank, place DESC, id) WHERE rank >= 2;
+CREATE TABLE labels (queue TEXT PRIMARY KEY, label TEXT NOT NULL);
 PRAGMA user_version = 2;`
 
 func (s *Spool) path(name string) string { return filepath.Join(s.cfg.Dir, name) }

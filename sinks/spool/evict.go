@@ -3,6 +3,7 @@ package spool
 import (
 	"database/sql"
 	"errors"
+	"fmt"
 	"math"
 	"slices"
 )
@@ -10,6 +11,9 @@ import (
 const (
 	// passingBytes is how far a working sink's events may take the spool past its limit.
 	passingBytes = 1 << 20
+
+	// fairShare is how many changes, and how many pages, a server keeps while another has more.
+	fairShare = 20
 
 	// A notice is a loss event that the spool puts in a queue itself. These places make it the last thing to be evicted.
 	namedNotice    = -1
@@ -20,9 +24,13 @@ const (
 const (
 	oldestRoutine = "SELECT id, place FROM batches WHERE rank = 0 AND id < ? ORDER BY id LIMIT 1"
 	oldestFinding = "SELECT id, place FROM batches WHERE rank = 1 AND id < ? ORDER BY id LIMIT 1"
-	// Taking from the server that has most keeps one server from pushing out another's only change.
-	noisiestChange = "SELECT id, place FROM batches INDEXED BY by_place WHERE rank >= 2 AND place >= -1 AND id < ? ORDER BY place DESC, rank, id LIMIT 1"
 )
+
+// noisiest finds a row of the server that has most of a rank, down to a place.
+func noisiest(rank Rank, lowestPlace int) string {
+	return fmt.Sprintf("SELECT id, place FROM batches INDEXED BY by_place WHERE rank >= 2 AND rank = %d AND place >= %d AND id < ? "+
+		"ORDER BY place DESC, id LIMIT 1", rank, lowestPlace)
+}
 
 // Trim brings the spool back under its limit.
 // Batches from the id passing on are about to reach a sink that works, so the newest passingBytes of them stay and do not count.
@@ -43,7 +51,8 @@ func (s *Spool) Trim(passing int64) error {
 		return err
 	}
 	cause := Loss{Reason: "spool_full", Detail: "the spool reached --spool-limit"}
-	_, err = s.evict(cause, s.cfg.Limit+spared, below, oldestRoutine, oldestFinding, noisiestChange)
+	_, err = s.evict(cause, s.cfg.Limit+spared, below, oldestRoutine, oldestFinding,
+		noisiest(Change, fairShare), noisiest(Page, fairShare), noisiest(Change, namedNotice), noisiest(Page, namedNotice))
 	return err
 }
 

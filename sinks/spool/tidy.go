@@ -14,6 +14,8 @@ import (
 const (
 	// orphanDays is how long events wait for a sink that no process has any more. Changes and pages wait without end.
 	orphanDays = 7
+	// maxLabels is how many of the latest are kept.
+	maxLabels = "1000"
 	// A file that an outage grew past shrinkFrom is rewritten once it holds less than shrinkBelow.
 	shrinkFrom, shrinkBelow = 16 << 20, 1 << 20
 )
@@ -33,7 +35,7 @@ func (s *Spool) Tidy() (stranded int, err error) {
 		return 0, err
 	}
 	s.label(labelled)
-	for _, name := range union(queues, labelled) {
+	for _, name := range queues {
 		if slices.Contains(s.cfg.Queues, name) || !filepath.IsLocal(name) {
 			continue
 		}
@@ -46,10 +48,6 @@ func (s *Spool) Tidy() (stranded int, err error) {
 	return stranded, s.shrink()
 }
 
-func union(a, b []string) []string {
-	return slices.Compact(slices.Sorted(slices.Values(slices.Concat(a, b))))
-}
-
 // label may fail, as on a full disk, since a label only helps a person to tell backlogs apart.
 func (s *Spool) label(labelled []string) {
 	for queue, label := range s.cfg.Labels {
@@ -57,7 +55,8 @@ func (s *Spool) label(labelled []string) {
 			continue
 		}
 		_ = s.transact(false, func(tx *sql.Tx) error {
-			_, err := tx.Exec("REPLACE INTO labels VALUES (?, ?)", queue, label)
+			_, err := tx.Exec(`REPLACE INTO labels VALUES (?, ?);
+				DELETE FROM labels WHERE rowid <= last_insert_rowid() - `+maxLabels, queue, label)
 			return err
 		})
 	}
@@ -115,17 +114,9 @@ func (s *Spool) settle(queue string) (waiting int, err error) {
 	return max(waiting-loss.Count, 0), nil
 }
 
-// forget deletes a queue with all that it holds, and its sink's label with its last queue.
+// forget deletes a queue with all that it holds. Its label stays, since another process may yet store events for that sink.
 func forget(tx *sql.Tx, queue string) error {
 	_, err := tx.Exec("DELETE FROM owed WHERE queue = ?1; DELETE FROM queues WHERE name = ?1", queue)
-	if err != nil {
-		return err
-	}
-	others, err := values[string](tx, "SELECT name FROM queues")
-	if err != nil || slices.ContainsFunc(others, func(other string) bool { return Destination(other) == Destination(queue) }) {
-		return err
-	}
-	_, err = tx.Exec("DELETE FROM labels WHERE queue = ?", Destination(queue))
 	return err
 }
 
