@@ -97,7 +97,7 @@ func (a *app) wrap(ctx context.Context, args []string) error {
 	case <-closed:
 	case <-overdue:
 	}
-	w.leaveSender(args)
+	w.leaveSender(args, exit.Add(wrapExitTime))
 	return exitStatus(status)
 }
 

@@ -17,7 +17,7 @@ const (
 	senderTime = 2 * time.Minute
 	// inboxPatience is how long a sender waits on letters that nobody is judging.
 	inboxPatience = 10 * time.Second
-	inboxPoll     = 50 * time.Millisecond
+	senderPoll    = 50 * time.Millisecond
 )
 
 func (s *wrapSetup) senderLock() outputs.SenderLock {
@@ -25,7 +25,7 @@ func (s *wrapSetup) senderLock() outputs.SenderLock {
 }
 
 // leaveSender starts one if a listing is unjudged or a slow sink is owed events, since the next wrapper may be as short-lived as this one.
-func (w *wrapper) leaveSender(command []string) {
+func (w *wrapper) leaveSender(command []string, deadline time.Time) {
 	if w.arguments == nil || w.stateDir == "" {
 		return
 	}
@@ -39,6 +39,11 @@ func (w *wrapper) leaveSender(command []string) {
 	arguments = slices.DeleteFunc(arguments, func(argument string) bool { return argument == "--" })
 	if err := detach.Self(append(arguments, "--"+senderFlag)...); err != nil {
 		w.log.Warn().Err(err).Msg("the work that is left waits for the next run")
+		return
+	}
+	// The client may start the next wrapper at once, which would begin the backlog and be cut off too.
+	for !w.senderLock().Held() && time.Now().Before(deadline) {
+		time.Sleep(2 * time.Millisecond)
 	}
 }
 
@@ -69,30 +74,34 @@ func (a *app) send(ctx context.Context) error {
 
 // sendOnce returns the letters that it has stopped waiting for.
 func (a *app) sendOnce(ctx context.Context, setup wrapSetup) (stuck []string, err error) {
-	setup.parts.Output, err = a.cfg.OpenDelivery(nil, outputs.Options{StateDir: setup.stateDir, Log: a.log})
+	delivery, err := a.cfg.OpenDelivery(nil, outputs.Options{StateDir: setup.stateDir, Policy: outputs.Policy{Poll: senderPoll}, Log: a.log})
 	if err != nil {
 		return nil, err
 	}
+	setup.parts.Output = delivery
 	e, err := a.startLive(ctx, setup.parts, func(engine.Faults) error { return nil })
 	if err != nil {
 		return nil, err
 	}
-	stuck = awaitInbox(ctx, setup.parts.Inbox)
+	stuck = awaitWork(ctx, setup.parts.Inbox, delivery)
 	return stuck, e.Close(ctx)
 }
 
-func awaitInbox(ctx context.Context, in *inbox.Inbox) (letters []string) {
+// awaitWork lasts while letters are being judged, or a sink that works has a backlog.
+func awaitWork(ctx context.Context, in *inbox.Inbox, delivery *outputs.Delivery) (letters []string) {
+	draining := func(sink outputs.SinkStats) bool { return sink.Pending > 0 && sink.LastError == "" }
 	changed := time.Now()
-	for ctx.Err() == nil && time.Since(changed) < inboxPatience {
+	for ctx.Err() == nil {
 		before := letters
 		letters = in.Letters()
-		if len(letters) == 0 {
-			break
-		}
 		if !slices.Equal(letters, before) {
 			changed = time.Now()
 		}
-		time.Sleep(inboxPoll)
+		judging := len(letters) > 0 && time.Since(changed) < inboxPatience
+		if !judging && !slices.ContainsFunc(delivery.Stats().Sinks, draining) {
+			break
+		}
+		time.Sleep(senderPoll)
 	}
 	return letters
 }

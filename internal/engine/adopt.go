@@ -126,6 +126,21 @@ func (a *adopter) adoptLetters(s *shard, claimed []*receipt, now time.Time) {
 			a.receipts = append(a.receipts, r)
 		}
 	}
+	for _, r := range receipts {
+		s.closeForeignChanges(r)
+	}
+}
+
+// closeForeignChanges stores their events before a letter goes, since the sender for those sinks stays only until then.
+func (s *shard) closeForeignChanges(r *receipt) {
+	if r.foreign == nil {
+		return
+	}
+	for srv := range r.records {
+		srv.CloseChange(&s.result)
+		s.commit(srv, nil)
+		r.await(srv, s.outlet.out.Appended())
+	}
 }
 
 // adoptLetter reports whether this process takes the letter on.

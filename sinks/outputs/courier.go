@@ -135,7 +135,7 @@ func (c *courier) run(ctx context.Context) {
 			if c.failures > 0 && !c.waiting() {
 				c.mended()
 			}
-			sleep(ctx, idleWake, c.wake)
+			sleep(ctx, cmp.Or(c.d.opts.Policy.Poll, idleWake), c.wake)
 		case err != nil:
 			if c.failures == 0 {
 				pauses.Reset()

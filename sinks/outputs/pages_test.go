@@ -277,25 +277,21 @@ func TestAPageThatFindsNoMemoryIsNamed(t *testing.T) {
 	}
 }
 
-func TestOnlyPagesAreSentWhileASenderIsAtWork(t *testing.T) {
+func TestASenderSendsForThoseThatYieldToIt(t *testing.T) {
 	t.Parallel()
-	s := hecSubject(t)
-	opts := leave(t, s.cfg, 10)
-	lock := NewSenderLock(opts.StateDir, s.cfg.Queues())
-	opts.Policy.YieldTo = &lock
+	s, state := hecSubject(t), t.TempDir()
+	lock := NewSenderLock(state, s.cfg.Queues())
 	lock.While(t.Context(), func() {
 		if lock.While(t.Context(), func() {}) {
 			t.Error("a second sender got the lock")
 		}
-		d := open(t, s.cfg, opts)
-		d.Append(sinktest.Page(10, "files"))
-		sinktest.Eventually(t, "the page arrives", func() bool { return d.Stats().Sinks[0].Delivered > 0 })
-		wantError(t, exit(d), "10 events not delivered")
-		if !d.RanOutOfTime() {
-			t.Error("it would leave no sender")
-		}
+		sender := open(t, s.cfg, Options{StateDir: state, Policy: Policy{Poll: time.Millisecond}})
+		d := open(t, s.cfg, Options{StateDir: state, Policy: Policy{YieldTo: &lock}})
+		d.Append(sinktest.Page(0, "files"))
+		appendMixed(d, 1, 10)
+		sinktest.Eventually(t, "the sender has sent all", func() bool { return sender.Stats().Sinks[0].Delivered == 10 })
 	})
-	wantIDs(t, s.received(), 10, 11)
+	wantIDs(t, s.received(), 0, 10)
 }
 
 func TestAFirewallThatHangsUpOnOneEventBlocksNoOthers(t *testing.T) {

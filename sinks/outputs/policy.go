@@ -21,6 +21,8 @@ type Policy struct {
 	KeepOrder bool
 	// YieldTo leaves a backlog to the holder of this lock, for a process that may end in the middle of a request.
 	YieldTo *SenderLock
+	// Poll is how often an idle courier looks for other processes' events, if not every 30 seconds.
+	Poll time.Duration
 	// KeepOneFile rotates the output file only if --output-max-size is given.
 	KeepOneFile bool
 }

@@ -46,10 +46,9 @@ func (l SenderLock) While(ctx context.Context, work func()) bool {
 	return locked
 }
 
-// leavesToSender is false for an express courier, since a page must not wait for the sender's request.
 func (c *courier) leavesToSender() bool {
 	sender := c.d.opts.Policy.YieldTo
-	return sender != nil && c.express != nil && c.d.spool.Status().Queues[c.queue].Pending > 0 && sender.Held()
+	return sender != nil && c.d.spool.Status().Queues[c.queue].Pending > 0 && sender.Held()
 }
 
 // RanOutOfTime reports whether events are left in the spool for a sink that has not failed.
