@@ -20,7 +20,7 @@ func (l *Listing) place() string {
 	if !l.ServerAddr.IsValid() {
 		return ""
 	}
-	_, path, _ := strings.Cut(l.Origin.Server, "/")
+	_, path, _ := strings.Cut(l.Server, "/")
 	return l.ServerAddr.String() + "/" + path
 }
 

@@ -46,7 +46,7 @@ func (s *Server) sighting(l *Listing, toolKey string, it *digest.Item) baseline.
 
 // judgePage gives each item its entry and its verdict.
 func (ls *listingStep) judgePage() {
-	page := ls.pages.of(ls.step.Server, ls.Page)
+	page := ls.pages.of(ls.Server, ls.Page)
 	under := ls.circumstances(ls.Listing)
 	ls.entries = page.entries
 	if page.under == under && ls.midSession == nil {

@@ -82,7 +82,7 @@ func (ls *listingStep) compareWithLookAlike() {
 			}
 		}
 	}
-	for i, entry := range ls.pages.of(ls.step.Server, ls.Page).entries {
+	for i, entry := range ls.pages.of(ls.Server, ls.Page).entries {
 		if ls.history.Tool(entry.ToolKey).Current() == nil && ls.hasRoom() {
 			d := baseline.Summary{Kind: ls.Page.Kind, Name: entry.Name, ToolKey: entry.ToolKey, Pin: entry.Pin, Cues: ls.Page.Items[i].Cues.Strong}
 			ls.compare(&d, ls.LookAlike.keyAt(d.Kind, i, d.Name))

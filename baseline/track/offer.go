@@ -70,7 +70,7 @@ func (ls *listingStep) offer(s *session) {
 		*o = offered{notices: o.notices, listings: o.listings}
 	}
 	o.add(ls.entries, ls.Page.Digest, deployVersion)
-	if page := ls.pages.of(ls.step.Server, ls.Page); !page.charged {
+	if page := ls.pages.of(ls.Server, ls.Page); !page.charged {
 		page.charged = true
 		o.entries = len(ls.entries)
 	}

@@ -208,6 +208,9 @@ func (rig *canaryRig) check(t *testing.T, s scenario, path string, call invocati
 }
 
 func TestNoCanaryGetsOut(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it builds the binary, and runs that some hundred times")
+	}
 	t.Parallel()
 	rig := newCanaryRig(t)
 	commands := rig.everyCommand(t)

@@ -258,7 +258,7 @@ func (u *unwritten) settle(w write) {
 	u.growth = u.growth.Minus(w.growth)
 	u.size = u.size.Plus(w.growth)
 	if len(srv.records) == 0 && len(srv.uses) == 0 {
-		srv.backlog.records = nil
+		srv.records = nil
 		srv.texts = nil
 		delete(u.servers, srv)
 	}

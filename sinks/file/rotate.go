@@ -19,7 +19,7 @@ func (s *Sink) rotate() error {
 	if err := errors.Join(s.Close(), s.shift()); err != nil {
 		return err
 	}
-	if now, err := os.Stat(s.cfg.Path); err != nil || !os.SameFile(now, info) {
+	if now, _ := os.Stat(s.cfg.Path); !os.SameFile(now, info) {
 		// Another writer has rotated it meanwhile.
 		return nil
 	}

@@ -26,7 +26,11 @@ import (
 // MCPTAP_TEST_SEEDS sets the number of seeds.
 func TestSimulation(t *testing.T) {
 	t.Parallel()
-	seeds := must.Get(strconv.Atoi(cmp.Or(os.Getenv("MCPTAP_TEST_SEEDS"), "30")))
+	usual := "30"
+	if testing.Short() {
+		usual = "3"
+	}
+	seeds := must.Get(strconv.Atoi(cmp.Or(os.Getenv("MCPTAP_TEST_SEEDS"), usual)))
 	var arrived, named int
 	for seed := range seeds {
 		synctest.Test(t, func(t *testing.T) {
