@@ -42,10 +42,15 @@ func ReadReply(status int, header http.Header, body io.ReadCloser) (Reply, error
 	return Reply{status, header, data}, nil
 }
 
+// Describe says who gave a reply, with the service's own message or else the body.
+func (e *Endpoint) Describe(r Reply, message string) string {
+	return fmt.Sprintf("%s answered HTTP %d %s", e.host(), r.Status, e.Quote(cmp.Or(message, string(r.Body))))
+}
+
 // Fault classifies an unwanted reply by its status, in which any proxy on the way has a say.
 // The service's own message is optional, and fix says what to check if the configuration is to blame.
 func (e *Endpoint) Fault(r Reply, message, fix string) error {
-	reply := fmt.Sprintf("%s answered HTTP %d %s", e.host(), r.Status, e.Quote(cmp.Or(message, string(r.Body))))
+	reply := e.Describe(r, message)
 	switch {
 	case r.Status == http.StatusRequestEntityTooLarge:
 		return fmt.Errorf("%w: %s", ErrRefused, reply)

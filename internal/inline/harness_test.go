@@ -234,13 +234,21 @@ func (w *web) serve(handle http.HandlerFunc) {
 }
 
 func (w *web) do(method, path, body string) *http.Response {
+	return must.Get(w.try(method, path, body))
+}
+
+func (w *web) try(method, path, body string) (*http.Response, error) {
 	r := must.Get(http.NewRequestWithContext(w.ctx, method, w.url+path, strings.NewReader(body)))
 	r.Header, r.Host = w.header.Clone(), w.header.Get("Host")
-	return must.Get((&http.Transport{DisableCompression: true, DisableKeepAlives: true}).RoundTrip(r))
+	return (&http.Transport{DisableCompression: true, DisableKeepAlives: true}).RoundTrip(r)
 }
 
 func (w *web) post(path, body string) (status int, header http.Header, text string) {
-	res := w.do(http.MethodPost, path, body)
+	res, err := w.try(http.MethodPost, path, body)
+	if err != nil {
+		// A stream that the proxy breaks off at its first event may not have had its head sent.
+		return 0, nil, ""
+	}
 	defer res.Body.Close()
 	got, _ := io.ReadAll(res.Body)
 	return res.StatusCode, res.Header, string(got)

@@ -193,9 +193,18 @@ func (s *Sink) fault(reply sinks.Reply, a answer, index string) error {
 	case 5, 6, 12, 13, 15:
 		return fmt.Errorf("%w: HEC code %d %s", sinks.ErrRefused, *a.Code, s.Quote(a.Text))
 	case 1, 2, 3, 4, 21, 22:
-		fix = "check MCPTAP_HEC_TOKEN or --hec-token-file, and that the token is enabled"
+		return s.misconfigured(reply, a, "check MCPTAP_HEC_TOKEN or --hec-token-file, and that the token is enabled")
 	case 7:
-		fix = fmt.Sprintf("create the index %q and allow it for the token, or name another with --hec-index or --hec-environment-index", index)
+		return s.misconfigured(reply, a, fmt.Sprintf(
+			"create the index %q and allow it for the token, or name another with --hec-index or --hec-environment-index", index))
 	}
-	return s.Fault(reply, fmt.Sprintf("%s (code %d)", a.Text, *a.Code), fix)
+	return s.Fault(reply, a.String(), fix)
 }
+
+// misconfigured casts no doubt on the events, which one indexer of several with a wrong token must not cost.
+func (s *Sink) misconfigured(reply sinks.Reply, a answer, fix string) error {
+	return fmt.Errorf("%w: %s; %s", sinks.ErrConfig, s.Describe(reply, a.String()), fix)
+}
+
+// String needs a code.
+func (a *answer) String() string { return fmt.Sprintf("%s (code %d)", a.Text, *a.Code) }

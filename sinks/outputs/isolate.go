@@ -30,7 +30,7 @@ const (
 	// patientAttempts is how many may be broken off before the events are suspected.
 	patientAttempts = 3
 	// A broken request is also what a poor network gives, so it takes more rounds than an answer to blame an event for it.
-	answeredRounds, brokenRounds = 1, 5
+	answeredRounds, brokenRounds = 2, 5
 )
 
 func isAnswer(err error) bool {

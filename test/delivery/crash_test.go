@@ -108,6 +108,9 @@ func TestKillsLoseNoSpooledEvent(t *testing.T) {
 
 	arrived, received := map[int]bool{}, receiver.Events()
 	for _, e := range received {
+		if e.Type == emitter.Probe {
+			continue
+		}
 		n, err := strconv.Atoi(e.ID)
 		if err != nil || string(e.AppendFlat(nil)) != string(mixed(n).AppendFlat(nil)) {
 			t.Fatalf("an event that was never sent: %+v", e)

@@ -7,16 +7,19 @@ import (
 	"io"
 	"net/http"
 	"os/exec"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/go-json-experiment/json"
+	"github.com/segmentio/kafka-go"
 
 	"mcptap/emitter"
 	"mcptap/internal/must"
 	"mcptap/internal/secret"
+	"mcptap/sinks"
 	"mcptap/sinks/outputs"
 	"mcptap/sinks/sinktest"
 	"mcptap/test/elasticrules"
@@ -88,7 +91,8 @@ func TestKafka(t *testing.T) {
 		cfg, large := cfg, sinktest.Finding(2)
 		cfg.Kafka.Topic, cfg.Kafka.Compression, large.Text = "large", "none", strings.Repeat("x", 2<<20)
 		err := send(t, cfg, sinktest.Event(1), large, sinktest.Event(3))
-		if messages := broker.Messages("large"); err == nil || !strings.Contains(err.Error(), "1 event set aside") || len(messages) != 3 {
+		messages := slices.DeleteFunc(broker.Messages("large"), func(m kafka.Message) bool { return sinks.Event(m.Value).Type() == emitter.Probe })
+		if err == nil || !strings.Contains(err.Error(), "1 event set aside") || len(messages) != 3 {
 			t.Errorf("want an error, two events and a loss, got %v and %d messages", err, len(messages))
 		}
 	})
