@@ -136,18 +136,23 @@ func TestAFullSpoolGivesUpRoutineEventsFirst(t *testing.T) {
 			s.cfg.SpoolLimit = minSpoolLimit
 			var mended atomic.Bool
 			s.misbehave(sinktest.Busy, func() bool { return !mended.Load() })
-			d := open(t, s.cfg, Options{StateDir: t.TempDir()})
+			state := t.TempDir()
+			lock := NewSenderLock(state, s.cfg.Queues())
+			d := open(t, s.cfg, Options{StateDir: state, Policy: Policy{YieldTo: &lock}})
 			d.Append(sinktest.Page(0, "quiet"))
-			sinktest.Eventually(t, "the sink fails", func() bool { return d.Stats().Sinks[0].LastError != "" })
-			for n := 1; n < count; n++ {
-				d.Append(event(n))
-			}
-			stored(t, d)
+			awaitFault(t, d)
+			// The lock keeps these out of any request, in which they could arrive although they were counted as lost.
+			lock.While(t.Context(), func() {
+				for n := 1; n < count; n++ {
+					d.Append(event(n))
+				}
+				stored(t, d)
+			})
 			if used := d.Stats().SpoolBytes; used > minSpoolLimit {
 				t.Errorf("the spool holds %d bytes", used)
 			}
 			mended.Store(true)
-			must.Succeed(t, d.Close(t.Context()))
+			finish(t, d)
 			ids := numbers(s.received())
 			if !slices.Contains(ids, 0) || !slices.Contains(ids, count-1) {
 				t.Error("the page or the newest event was given up")
