@@ -186,6 +186,8 @@ func (s status) unready() string {
 		return "the sensor is not running; its log says why"
 	case s.Source.Down:
 		return "the interface is down"
+	case s.BaselineFault != nil:
+		return s.BaselineFault.Error()
 	case s.unmet != nil:
 		return s.unmet.Error()
 	}

@@ -127,15 +127,26 @@ func (all *servers) readFailed(cause error) error {
 	return errStoreUnread
 }
 
-// doubt says which part of a server's baseline is failing, if any is.
-func (all *servers) doubt(srv *server) error {
-	if all.pollFault != nil || all.unadopted || srv.stale {
+// unreadable says which part of the baseline cannot be read, if any.
+func (all *servers) unreadable() error {
+	if all.pollFault != nil || all.unadopted {
 		return errStoreUnread
 	}
 	for i := range all.views {
 		if all.views[i].Fault != nil {
 			return errSourceUnread
 		}
+	}
+	return nil
+}
+
+// doubt says which part of a server's baseline is failing, if any is.
+func (all *servers) doubt(srv *server) error {
+	if srv.stale {
+		return errStoreUnread
+	}
+	if err := all.unreadable(); err != nil {
+		return err
 	}
 	if srv.writeFault != nil {
 		return errUnwritable

@@ -21,6 +21,8 @@ type Stats struct {
 	Delivery outputs.Stats
 	// StoreDiscards counts what the journal's bounds have cost over its life, in every process.
 	StoreDiscards map[string]uint64
+	// BaselineFault says which part of the baseline cannot be read, in words that hold nothing from outside.
+	BaselineFault error
 	// Buffered is the part of max-buffered that is in use.
 	Buffered int
 }
@@ -59,6 +61,7 @@ func (e *Engine) Stats() Stats {
 	v.BlindSpots = maps.Clone(v.BlindSpots)
 	v.Discards = maps.Clone(v.Discards)
 	all := e.shard.servers
+	stats.BaselineFault = all.unreadable()
 	v.Sightings = all.unwritten.size.Plus(all.unwritten.growth).Sightings
 	for i := range all.views {
 		v.Sightings += all.views[i].Sightings()

@@ -3,6 +3,7 @@
 package deploy_test
 
 import (
+	"cmp"
 	"fmt"
 	"net/http"
 	"os"
@@ -120,6 +121,8 @@ func TestNoFaultStopsTheSidecar(t *testing.T) {
 	for name, c := range map[string]struct {
 		spoil, mend func(*pod)
 		says        string
+		// unready is the reason, for a tap that runs all the same.
+		unready string
 	}{
 		"capability withheld": {spoil: func(p *pod) { p.capabilities = "" }, says: "needs CAP_NET_RAW"},
 		"interface missing": {
@@ -128,14 +131,16 @@ func TestNoFaultStopsTheSidecar(t *testing.T) {
 			says:  "no such interface",
 		},
 		"state unwritable": {
-			spoil: func(p *pod) { must.Succeed(p.t, os.Chmod(p.volumes["mcptap-state"], 0o555)) },
-			mend:  func(p *pod) { must.Succeed(p.t, os.Chmod(p.volumes["mcptap-state"], 0o777)) },
-			says:  "state",
+			spoil:   func(p *pod) { must.Succeed(p.t, os.Chmod(p.volumes["mcptap-state"], 0o555)) },
+			mend:    func(p *pod) { must.Succeed(p.t, os.Chmod(p.volumes["mcptap-state"], 0o777)) },
+			says:    "state",
+			unready: "cannot be read",
 		},
 		"baseline missing": {
-			spoil: func(p *pod) { must.Succeed(p.t, os.Rename(p.baselinePath(), p.baselinePath()+".away")) },
-			mend:  func(p *pod) { must.Succeed(p.t, os.Rename(p.baselinePath()+".away", p.baselinePath())) },
-			says:  "read the baseline",
+			spoil:   func(p *pod) { must.Succeed(p.t, os.Rename(p.baselinePath(), p.baselinePath()+".away")) },
+			mend:    func(p *pod) { must.Succeed(p.t, os.Rename(p.baselinePath()+".away", p.baselinePath())) },
+			says:    "read the baseline",
+			unready: "cannot be read",
 		},
 		"token missing, then the sink dead": {
 			spoil: func(p *pod) { p.env = append(p.env, "MCPTAP_HEC_URL=http://127.0.0.1:8088") },
@@ -158,7 +163,7 @@ func TestNoFaultStopsTheSidecar(t *testing.T) {
 			p.boot()
 			p.tap.awaitLog(c.says)
 			must.Succeed(t, p.tap.Process.Signal(syscall.SIGHUP))
-			p.await(p.admin("/readyz"), http.StatusServiceUnavailable, "not running")
+			p.await(p.admin("/readyz"), http.StatusServiceUnavailable, cmp.Or(c.unready, "not running"))
 			p.await(p.admin("/metrics"), http.StatusOK, "\nmcptap_ready 0")
 			if c.mend == nil {
 				p.tap.stop()

@@ -76,7 +76,7 @@ func testClients(t *testing.T, binary string) {
 				if diff := cmp.Diff(told(passive, true), told(proxied, true)); diff != "" || len(proxied.events(emitter.ToolCall)) != 1 {
 					t.Errorf("passive and proxy differ, or missed the call:\n%s", diff)
 				}
-				proxied.keepsNo("SECRET")
+				proxied.keepsNoSecret()
 				if server.stdio == nil {
 					return
 				}
@@ -85,7 +85,7 @@ func testClients(t *testing.T, binary string) {
 				if diff := cmp.Diff(told(passive, false), told(wrapped, false)); diff != "" {
 					t.Errorf("passive and wrap differ:\n%s", diff)
 				}
-				wrapped.keepsNo("SECRET")
+				wrapped.keepsNoSecret()
 			})
 		}
 	}

@@ -146,10 +146,10 @@ func (p *tap) events(kinds ...emitter.Type) (events []emitter.Event) {
 	return events
 }
 
-// keepsNo fails if a secret is anywhere in the state directory.
-func (p *tap) keepsNo(secret string) {
+// keepsNoSecret fails if the word SECRET is anywhere in the state directory.
+func (p *tap) keepsNoSecret() {
 	must.Succeed(p.t, filepath.WalkDir(p.state, func(path string, entry os.DirEntry, err error) error {
-		if err == nil && !entry.IsDir() && strings.Contains(string(must.Get(os.ReadFile(path))), secret) {
+		if err == nil && !entry.IsDir() && strings.Contains(string(must.Get(os.ReadFile(path))), "SECRET") {
 			p.t.Errorf("%s holds a secret", path)
 		}
 		return err

@@ -65,7 +65,7 @@ func testProcess(t *testing.T, binary string) {
 	if out, log, status := p.shell(`: SECRET; cat; printf "log$MCPTAP_HEC_TOKEN" >&2; exit 7`, string(noise)); out != string(noise) || log != "log" || status != 7 {
 		t.Errorf("got %d bytes, %q and status %d", len(out), log, status)
 	}
-	p.keepsNo("SECRET")
+	p.keepsNoSecret()
 
 	for _, sig := range []syscall.Signal{syscall.SIGTERM, syscall.SIGUSR1, syscall.SIGQUIT} {
 		if cmd, _ := p.started("ulimit -c 0; echo; exec cat"); cmd.Process.Signal(sig) == nil {
@@ -195,7 +195,7 @@ func testBadSettings(t *testing.T, binary string) {
 		if out != listing("Adds") || status != 0 || !strings.Contains(log, "bad setting") || !slices.Equal(got, want) {
 			t.Errorf("%s: status %d, output %q, log %q, findings %q", file, status, out, log, got)
 		}
-		p.keepsNo("SECRET")
+		p.keepsNoSecret()
 	}
 }
 
