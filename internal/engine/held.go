@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"mcptap/baseline/journal"
 	"mcptap/baseline/track"
 )
 
@@ -102,6 +103,10 @@ func (s *shard) retryHeld(now time.Time) {
 			}
 			failed[srv] = true
 			locked = isBusy(srv.readFault) && !errors.Is(srv.readFault, errSourceLoading)
+		}
+		if srv.readFault == nil {
+			// Its earlier observations were judged before another server's found the store locked.
+			srv.readFault = journal.ErrBusy
 		}
 		s.held.busy = s.held.busy || isBusy(srv.readFault)
 		if !isBusy(srv.readFault) || now.Sub(srv.heldSince).Abs() > busyPatience {
