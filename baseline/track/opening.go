@@ -26,6 +26,12 @@ func (s *Server) isFirstListing(l *Listing) bool {
 	return l.Chain == opening.Chain || l.Time.Before(opening.Until) && opening.Since.Sub(l.Time) <= ClockStep
 }
 
+// AwaitsPages reports whether the server's first listing of tools has begun, and has yet to end.
+func (s *Server) AwaitsPages() bool {
+	opening := s.openings[baseline.Tool]
+	return opening != nil && opening.Chain != "" && s.listed[baseline.Tool] == nil
+}
+
 // holdOpen lets other clients' listings count as part of a first listing that is not complete, for as long as a change gathers.
 func (ls *listingStep) holdOpen() {
 	kind := ls.Page.Kind

@@ -170,17 +170,20 @@ func (a *adopter) adoptLetter(s *shard, r *receipt, now time.Time) bool {
 		o.recorded = inbox.IsRecorded(r.letter)
 		o.settings = track.NewSettings(*o.Rule, s.names.limits)
 		if followsMore && !o.recorded {
-			s.reportUnfollowed(o)
+			s.reportLeft(o, "a process that has ended left this to be judged, and followed a baseline that this one does not")
+		}
+		if inbox.IsDoubted(r.letter) {
+			s.reportLeft(o, "a process that has ended judged this while its baseline was failing")
 		}
 		s.observe(o)
 	}
 	return true
 }
 
-func (s *shard) reportUnfollowed(o *observation) {
+func (s *shard) reportLeft(o *observation, detail string) {
 	srv := s.servers.get(o.settings.Rule.Name)
 	s.speakFor(srv, o.receipt)
-	srv.Unreadable(o.common(), "a process that has ended left this to be judged, and followed a baseline that this one does not", &s.result)
+	srv.Unreadable(o.common(), detail, &s.result)
 	s.commit(srv, nil)
 }
 
@@ -201,7 +204,7 @@ func (a *adopter) settle() {
 			in.Remove(r.letter)
 		case recorded:
 			// Judged again after what came later, an upgrade could page.
-			r.letter = in.MarkRecorded(r.letter)
+			r.letter = in.MarkRecorded(r.letter, r.doubted)
 		}
 		needed[r.claim] = needed[r.claim] || !safe
 		return safe

@@ -32,6 +32,8 @@ type receipt struct {
 	foreign []string
 	// unjudged counts the observations that are still to be judged.
 	unjudged int
+	// doubted is set if one was judged while the baseline was failing, which must page again should its events be lost.
+	doubted bool
 	// records holds how many records each server had made by then, and events how many the output had taken.
 	records map[*server]uint64
 	events  uint64

@@ -40,7 +40,7 @@ func (s *shard) observe(o *observation) {
 	switch {
 	case srv.held > 0:
 		s.hold(srv, o)
-	case s.held.busy && !srv.HasReference():
+	case s.held.busy && (!srv.HasReference() || srv.AwaitsPages()):
 		// Its look-alike may be among those that wait.
 		srv.readFault = journal.ErrBusy
 		s.hold(srv, o)
@@ -71,6 +71,9 @@ func (s *shard) judge(srv *server, o *observation) error {
 		return err
 	}
 	s.pageIfInDoubt(srv, o.common())
+	if o.receipt != nil && s.servers.doubt(srv) != nil {
+		o.receipt.doubted = true
+	}
 	s.commit(srv, o)
 	return nil
 }

@@ -64,6 +64,18 @@ func TestSimulation(t *testing.T) {
 	}
 }
 
+// TestRareHistories keeps the seeds that found a fault far beyond the usual range.
+func TestRareHistories(t *testing.T) {
+	for _, seed := range []uint64{97354, 138232} {
+		s := newSimulation(t, seed)
+		s.run()
+		if problems := s.compare(); problems != nil {
+			t.Errorf("seed %d: %s", seed, strings.Join(problems, "\n"))
+		}
+		s.close()
+	}
+}
+
 func seeds(t *testing.T) (first, last int64) {
 	given := os.Getenv("MCPTAP_TEST_SEEDS")
 	switch from, to, isRange := strings.Cut(given, "-"); {

@@ -31,6 +31,7 @@ const (
 	lockSuffix     = ".lock"
 	letterSuffix   = ".json"
 	recordedSuffix = ".recorded" + letterSuffix
+	doubtedSuffix  = ".doubted" + recordedSuffix
 )
 
 var errFull = errors.New("too much waits there to be judged")
@@ -137,8 +138,13 @@ func numberOf(name string) int64 {
 func Compare(a, b string) int { return cmp.Compare(numberOf(a), numberOf(b)) }
 
 // MarkRecorded notes that the journal has all that a letter taught, and returns the letter's name from now on.
-func (in *Inbox) MarkRecorded(name string) string {
-	marked := strings.TrimSuffix(name, letterSuffix) + recordedSuffix
+// With doubted, it also notes that the baseline was failing then.
+func (in *Inbox) MarkRecorded(name string, doubted bool) string {
+	suffix := recordedSuffix
+	if doubted {
+		suffix = doubtedSuffix
+	}
+	marked := strings.TrimSuffix(name, letterSuffix) + suffix
 	if IsRecorded(name) || os.Rename(filepath.Join(in.dir, name), filepath.Join(in.dir, marked)) != nil {
 		return name
 	}
@@ -147,6 +153,9 @@ func (in *Inbox) MarkRecorded(name string) string {
 
 // IsRecorded reports whether a letter has been marked.
 func IsRecorded(name string) bool { return strings.HasSuffix(name, recordedSuffix) }
+
+// IsDoubted reports whether a letter was marked as doubted too.
+func IsDoubted(name string) bool { return strings.HasSuffix(name, doubtedSuffix) }
 
 // Read returns a letter.
 func (in *Inbox) Read(name string) ([]byte, error) { return os.ReadFile(filepath.Join(in.dir, name)) }
